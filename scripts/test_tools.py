@@ -38,7 +38,8 @@ def main(folder: Path) -> None:
     work = Workspace(settings.load())
     request = conda.CondaRequest(specs, ("conda-forge",), probe(), cuda="12.0")
     packages = conda.resolve(request, work)
-    conda.link(packages, Fetcher(work, request.channels).cached(packages), folder, work)
+    with work.scratch() as scratch:
+        conda.link(packages, Fetcher(work, request.channels).cached(packages), folder, scratch)
 
 
 if __name__ == "__main__":

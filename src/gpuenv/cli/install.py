@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -22,8 +23,6 @@ from gpuenv.text import listed, one_line
 if TYPE_CHECKING:
     from gpuenv.environments.workspace import Workspace
     from gpuenv.formats.lock import Lock
-
-KEPT_LOCK = "conda-lock.yml"  # in an environment that was made straight from flags
 
 
 @takes_flags
@@ -68,7 +67,7 @@ def command(
     machine = machine._replace(glibc=machine.glibc or host_glibc())
     machine = machine if machine.gpus else machine._replace(broken=None)  # a login node
     prefix = Path(os.path.realpath(prefix))
-    with workspace() as work:
+    with workspace() as work, install.reserved(prefix, work, dry_run):
         plan, home = None, Path.cwd()
         if any(wanted):
             _check_platform(machine.conda_platform, dry_run)
@@ -88,7 +87,7 @@ def command(
                 "assumed", "note", "Nothing was installed. --force installs it anyway."
             )
             finish(verdict._replace(findings=(*verdict.findings, advice)), as_json)
-        options = install.Options(prefix, home, offline, replace, not locked_only)
+        options = install.Options(prefix, home, offline, replace, not locked_only, any(wanted))
         if install.is_installed(lock, options):
             work.progress.step(f"{prefix} already holds this lock.")
         elif dry_run:
@@ -96,9 +95,7 @@ def command(
             _show_dry_run(lock, prefix, verdict, as_json)
         else:
             install.install(lock, plan, options, work)
-            if any(wanted):
-                lock_files.write(prefix / KEPT_LOCK, lock)
-    report = examine(prefix, machine, index) if lock.about.stack.python else verdict
+        report = examine(prefix, machine, index) if lock.about.stack.python else verdict
     if report.status == "fails" and lock.about.system:
         hint = (
             f"The lock leaves {listed(lock.about.system)} to the system. Once they are loaded, "
@@ -122,13 +119,14 @@ def _lock_from_flags(
     as_json: bool,
 ) -> "Lock":
     from gpuenv.environments import locking
-    from gpuenv.environments.prefix import check_usable
+    from gpuenv.environments.install import KEPT_LOCK
     from gpuenv.formats import lock_files
 
-    check_usable(prefix, replace=True)
     request, project = wanted.request(index), wanted.read_project(index, machine)
     job = locking.Job(request, project, machine, False, index, prefix)
-    previous = lock_files.read(prefix / KEPT_LOCK) if (prefix / KEPT_LOCK).exists() else None
+    previous = None
+    with suppress(InputError):  # there is none, or the file of that name is the user's
+        previous = lock_files.read(prefix / KEPT_LOCK)
     report, lock = locking.lock(job, solved(request, machine, index, project), work, previous)
     if not lock:
         finish(report, as_json)

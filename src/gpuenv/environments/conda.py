@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from gpuenv.environments import children
 from gpuenv.environments.conflict import Conflict
 from gpuenv.environments.fetcher import Fetcher, Files
 from gpuenv.environments.workspace import Workspace
@@ -66,7 +66,7 @@ def resolve(request: CondaRequest, work: Workspace) -> tuple[CondaPackage, ...]:
 
     listings = zip(folders, in_parallel(listing, folders), strict=True)
     records = _ask(
-        "read the conda channels",
+        f"read the conda channels' listings, which are cached in {cache}",
         do="solve",
         repodata=[(*folder, str(path)) for folder, path in listings if path],
         specs=[_with_public_channel(spec) for spec in request.specs],
@@ -77,14 +77,18 @@ def resolve(request: CondaRequest, work: Workspace) -> tuple[CondaPackage, ...]:
     return tuple(in_parallel(with_hashes, records))
 
 
-def link(packages: Sequence[CondaPackage], files: Files, prefix: Path, work: Workspace) -> None:
-    """Unpack the files into the prefix."""
+def link(packages: Sequence[CondaPackage], files: Files, prefix: Path, scratch: Path) -> None:
+    """Unpack the files into the prefix.
+
+    py-rattler links them to where it unpacked them. That is in `scratch`, and not in the cache,
+    or a file that is edited in one environment would change in every other.
+    """
     _ask(
         "install the conda packages",
         do="link",
         packages=[{**p.model_dump(), "path": str(files[p.sha256])} for p in packages],
         prefix=str(prefix),
-        cache=str(work.cache("conda")),
+        cache=str(scratch / "conda"),
     )
     # `conda list --explicit` should name the channel, not the cache or the bundle.
     addresses = {package.sha256: package.url for package in packages}
@@ -125,7 +129,7 @@ def _virtual_packages(request: CondaRequest) -> list[tuple[str, str, str]]:
 
 
 def _ask(doing: str, **job: Any) -> Any:
-    done = subprocess.run(WORKER, input=json.dumps(job).encode(), capture_output=True, check=False)
+    done = children.run(WORKER, input=json.dumps(job).encode(), capture_output=True)
     try:
         answer = json.loads(done.stdout.splitlines()[-1])
     except (IndexError, ValueError):

@@ -3,17 +3,22 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuenv.environments import bundle, conda, prefix, uv
+from gpuenv.environments import bundle, change, children, conda, ownership, prefix, uv
+from gpuenv.environments.contents import incoming_paths
 from gpuenv.environments.fetcher import Files
 from gpuenv.environments.plan import Plan, fetcher_for, make_plan
 from gpuenv.environments.workspace import Workspace, on_disk
 from gpuenv.errors import InputError, OutsideError
+from gpuenv.formats import lock_files
 from gpuenv.formats.lock import About, Lock, Package, Unlocked
 from gpuenv.text import command_line
 
+KEPT_LOCK = "conda-lock.yml"  # in an environment that was made straight from flags
 _SKIP = "With --locked-only, the environment is made without it."
 
 
@@ -23,10 +28,32 @@ class Options(NamedTuple):
     bundle: Path | None = None  # install from here, with no network
     replace: bool = False
     second_step: bool = True  # build the unlocked packages and run the lock's commands
+    keep_lock: bool = False  # write the lock into the environment
+
+
+@contextmanager
+def reserved(target: Path, work: Workspace, dry_run: bool) -> Iterator[None]:
+    """Have the prefix to ourselves, from reading what it holds to examining the result."""
+    with on_disk(f"use {target}"):
+        prefix.check_usable(target, replace=True)
+        read_only = target.exists() and not os.access(target, os.W_OK)
+    if dry_run or read_only:
+        yield
+    else:
+        with change.reserved(target, work.progress):
+            yield
 
 
 def is_installed(lock: Lock, options: Options) -> bool:
-    return not options.replace and prefix.stamp_of(options.prefix) == _stamp(lock, options)
+    """Whether there is nothing to do. An environment that has lost files is an error."""
+    if options.replace or prefix.stamp_of(options.prefix) != _stamp(lock, options):
+        return False
+    if missing := ownership.missing_files(options.prefix, lock):
+        raise InputError(
+            f"{options.prefix} was installed from this lock, but lacks {len(missing)} of its "
+            f"files, such as {missing[0]}: add --replace to install it again"
+        )
+    return True
 
 
 def check(lock: Lock, options: Options) -> None:
@@ -41,7 +68,7 @@ def check(lock: Lock, options: Options) -> None:
 
 
 def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace) -> None:
-    """Create the environment whole, or leave nothing of it."""
+    """Create the environment whole, or leave the folder as it was. It must be `reserved`."""
     check(given, options)
     target, stamp = options.prefix, _stamp(given, options)
     with on_disk(f"install into {target}"):
@@ -52,16 +79,36 @@ def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace
             files = bundle.verified(options.bundle, plan)
         else:
             files = fetcher_for(lock, work).cached(plan.files)
-        with prefix.creating(target, stamp, options.replace, work), work.scratch() as folder:
-            work.progress.step(f"Installing {len(lock.conda)} conda packages")
-            conda.link(lock.conda, files, target, work)
-            prefix.write_activation(target, lock.about.variables)
-            python = _PythonInstaller(plan, files, options, work, folder)
-            with prefix.hidden_from_conda(target):
-                python.install_locked()
-                if options.second_step:
-                    python.install_unlocked()
-                    _run_steps(lock.about, target, work)
+        incoming, staying = incoming_paths(lock, files), []
+        keep_lock = options.keep_lock and not ownership.belongs_to_user(target, KEPT_LOCK)
+        if keep_lock:
+            incoming.add(KEPT_LOCK)
+        elif options.home.resolve() == target:  # this may be the lock that is being installed
+            staying.append(KEPT_LOCK)
+        with change.changing(target, stamp, incoming, work.progress, staying) as scratch:
+            _install_packages(plan, files, options, work, scratch)
+            written = [prefix.ACTIVATE]
+            if keep_lock:
+                lock_files.write(scratch / KEPT_LOCK, given)
+                written.append(KEPT_LOCK)
+            ownership.write_receipt(target, [scratch / name for name in written])
+            for name in written:
+                (scratch / name).replace(target / name)
+
+
+def _install_packages(
+    plan: Plan, files: Files, options: Options, work: Workspace, scratch: Path
+) -> None:
+    lock, target, activation = plan.lock, options.prefix, scratch / prefix.ACTIVATE
+    work.progress.step(f"Installing {len(lock.conda)} conda packages")
+    conda.link(lock.conda, files, target, scratch)
+    prefix.write_activation(target, lock.about.variables, activation)
+    python = _PythonInstaller(plan, files, options, work, scratch)
+    with prefix.hidden_from_conda(target):
+        python.install_locked()
+        if options.second_step:
+            python.install_unlocked()
+            _run_steps(lock.about, activation, work)
 
 
 def _stamp(lock: Lock, options: Options) -> str:
@@ -115,11 +162,12 @@ class _PythonInstaller:
 
     def _words(self, entry: Unlocked) -> list[str]:
         if entry.source:
-            # uv would reuse a wheel that it had built for another release of the framework.
-            return ["--no-cache", str(self._files[entry.source.sha256])]
+            return [str(self._files[entry.source.sha256])]
         if entry.local:
-            return [*entry.words[:-1], os.path.normpath(self._options.home / entry.requirement)]
-        return ["--no-cache", entry.requirement]
+            # The prefix, and with it uv's cache, may be inside the project.
+            path = os.path.normpath(self._options.home / entry.requirement)
+            return ["--no-cache", *entry.words[:-1], path]
+        return [entry.requirement]
 
     def _install_exactly(self, packages: list[Package], where: uv.Sources) -> None:
         lines = [f"{p.name}=={p.version} --hash=sha256:{p.sha256}\n" for p in packages]
@@ -130,13 +178,13 @@ class _PythonInstaller:
     def _uv(self, doing: str, arguments: list[str], where: uv.Sources) -> None:
         target = self._options.prefix
         arguments = ["install", "--python", str(prefix.python_in(target)), *arguments]
-        uv.run(doing, arguments, where, self._work, self._folder, inside=target)
+        uv.run(doing, arguments, where, self._work, self._folder, self._folder / prefix.ACTIVATE)
 
 
-def _run_steps(about: About, target: Path, work: Workspace) -> None:
+def _run_steps(about: About, activation: Path, work: Workspace) -> None:
     for step in about.steps:
         work.progress.step(f"Running {command_line(step)[:60]}")
-        command = prefix.activated(target, step)
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, check=False)
+        command = prefix.activated(activation, step)
+        done = children.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__)
         if done.returncode:
             raise OutsideError(f"{command_line(step)} ended with status {done.returncode}. {_SKIP}")

@@ -1,31 +1,44 @@
 """An environment's folder: whose it is, whether it is whole, and how it is activated."""
 
-import hashlib
 import json
 import os
 import shlex
 import shutil
-import stat
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from gpuenv.environments.workspace import Workspace
 from gpuenv.errors import InputError
 from gpuenv.text import one_line
 
 WINDOWS = os.name == "nt"
 ACTIVATE = "activate.bat" if WINDOWS else "activate.sh"
+SCRIPTS = "Scripts" if WINDOWS else "bin"
+CONDA_META = "conda-meta"
 
 # Written before anything else. It holds UNFINISHED until the end, and then the lock's digest.
 STAMP = ".gpuenv"
 UNFINISHED = "unfinished"
+RECEIPT = ".gpuenv-receipt.json"
+CHANGE = ".gpuenv-change"  # the folder that holds what is needed to undo an unfinished change
+LOCK_FILE = ".gpuenv-busy"
+HIDDEN_CONDA_META = f"{CONDA_META}.{UNFINISHED}"
 
 _WINDOWS_PATH = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 
 
 def python_in(prefix: Path) -> Path:
     return prefix / ("python.exe" if WINDOWS else "bin/python")
+
+
+def site_packages(python: str) -> str:
+    """Where a series of Python keeps its packages, from the prefix."""
+    return "Lib/site-packages" if WINDOWS else f"lib/python{python}/site-packages"
+
+
+def sites_in(prefix: Path) -> list[Path]:
+    """The folders of packages that exist, and that no link leads to."""
+    return [site for site in prefix.glob(site_packages("*")) if site.resolve() == site]
 
 
 def stamp_of(prefix: Path) -> str | None:
@@ -36,72 +49,63 @@ def stamp_of(prefix: Path) -> str | None:
         return None
 
 
+def check_finished(prefix: Path) -> None:
+    if stamp_of(prefix) == UNFINISHED:
+        raise InputError(
+            f"the installation in {prefix} has not finished. Unless gpuenv is still working on "
+            "it, run `gpuenv install` again."
+        )
+
+
 def check_usable(prefix: Path, replace: bool) -> None:
     if one_line(str(prefix)) != str(prefix) or os.pathsep in str(prefix):
         raise InputError(f"an environment's path cannot hold a control character or {os.pathsep!r}")
     stamp = stamp_of(prefix)
-    if stamp is None and prefix.exists() and not (prefix.is_dir() and not any(prefix.iterdir())):
+    if stamp is None and not _is_unused(prefix):
         raise InputError(f"{prefix} exists and gpuenv did not create it: choose another --prefix")
     if stamp not in (None, UNFINISHED) and not replace:
         raise InputError(f"{prefix} holds another environment: add --replace to replace it")
 
 
-@contextmanager
-def creating(prefix: Path, digest: str, replace: bool, work: Workspace) -> Iterator[None]:
-    """An empty prefix to fill. After any failure, the folder is as it was before.
-
-    Packages write their prefix into their files, so it cannot be built elsewhere and moved here.
-    """
-    with work.exclusive(hashlib.sha256(bytes(prefix)).hexdigest(), str(prefix)):
-        check_usable(prefix, replace)
-        earlier = None
-        if stamp_of(prefix) == UNFINISHED:
-            _empty(prefix)
-        elif stamp_of(prefix):
-            earlier = prefix.rename(prefix.with_name(f"{prefix.name}.old-{os.urandom(3).hex()}"))
-        made = [folder for folder in (prefix, *prefix.parents) if not folder.exists()]
-        try:
-            prefix.mkdir(parents=True, exist_ok=True)
-            (prefix / STAMP).write_text(UNFINISHED)
-            yield
-            (prefix / STAMP).write_text(digest)
-        except BaseException:
-            with suppress(OSError):
-                _empty(prefix)
-                for folder in made:
-                    folder.rmdir()
-            if earlier:
-                earlier.rename(prefix)
-            raise
-        if earlier:
-            shutil.rmtree(earlier, ignore_errors=True)
+def _is_unused(prefix: Path) -> bool:
+    try:
+        names = {path.name for path in prefix.iterdir()}
+    except FileNotFoundError:
+        return True
+    except NotADirectoryError:
+        return False
+    # Another gpuenv may have begun since the stamp was looked for.
+    return names <= {LOCK_FILE, CHANGE} or stamp_of(prefix) is not None
 
 
 @contextmanager
 def hidden_from_conda(prefix: Path) -> Iterator[None]:
     """conda knows an environment by conda-meta. If we are killed outright, it finds none."""
-    hidden = (prefix / "conda-meta").rename(prefix / f"conda-meta.{UNFINISHED}")
+    hidden = (prefix / CONDA_META).rename(prefix / HIDDEN_CONDA_META)
     yield
-    hidden.rename(prefix / "conda-meta")
+    hidden.rename(prefix / CONDA_META)
 
 
-def write_activation(prefix: Path, variables: Mapping[str, str]) -> None:
-    """Make the variables part of activation: by conda, by micromamba, and with neither."""
-    (prefix / "conda-meta" / "history").touch()
+def write_activation(prefix: Path, variables: Mapping[str, str], draft: Path) -> None:
+    """Make the variables part of activation: by conda, by micromamba, and with neither.
+
+    The script is written as `draft`, to be moved into the environment once that is whole.
+    """
+    (prefix / CONDA_META / "history").touch()
     if variables:
-        (prefix / "conda-meta" / "state").write_text(json.dumps({"env_vars": dict(variables)}))
+        (prefix / CONDA_META / "state").write_text(json.dumps({"env_vars": dict(variables)}))
     script = _batch_script if WINDOWS else _shell_script
     lines = script(prefix, {"CONDA_PREFIX": str(prefix), **variables})
     encoding = "oem" if WINDOWS else "utf-8"
-    (prefix / ACTIVATE).write_text("\n".join(lines) + "\n", encoding, "surrogateescape")
+    draft.write_text("\n".join(lines) + "\n", encoding, "surrogateescape")
 
 
-def activated(prefix: Path, command: Sequence[str]) -> list[str]:
-    """The command line that runs a command in the activated environment."""
+def activated(script: Path, command: Sequence[str]) -> list[str]:
+    """The command line that runs a command after an activation script."""
     if WINDOWS:
-        return ["cmd", "/d", "/c", "call", str(prefix / ACTIVATE), "&&", *command]
+        return ["cmd", "/d", "/c", "call", str(script), "&&", *command]
     shell = shutil.which("bash") or "sh"  # packages' activation scripts take bash for granted
-    return [shell, "-c", '. "$0" >&2; exec "$@"', str(prefix / ACTIVATE), *command]
+    return [shell, "-c", '. "$0" >&2; exec "$@"', str(script), *command]
 
 
 def _shell_script(prefix: Path, variables: Mapping[str, str]) -> Iterator[str]:
@@ -121,16 +125,3 @@ def _batch_script(prefix: Path, variables: Mapping[str, str]) -> Iterator[str]:
     yield f'@set "PATH={";".join(literal(prefix / folder) for folder in _WINDOWS_PATH)};%PATH%"'
     for script in sorted(prefix.glob("etc/conda/activate.d/*.bat")):
         yield f'@call "{literal(script)}"'
-
-
-def _empty(prefix: Path) -> None:
-    """The stamp goes last, so that a removal that is cut short can be taken up again."""
-    for path in sorted(prefix.iterdir(), key=lambda path: path.name == STAMP):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path, ignore_errors=True)
-            for left in path.rglob("*"):  # Windows deletes nothing that is read-only
-                left.chmod(stat.S_IRWXU)
-            if path.exists():
-                shutil.rmtree(path)
-        else:
-            path.unlink()

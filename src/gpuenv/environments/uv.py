@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from uv import find_uv_bin
 
+from gpuenv.environments import children
 from gpuenv.environments.prefix import activated
 from gpuenv.environments.workspace import Workspace
 from gpuenv.errors import OutsideError
@@ -18,7 +19,7 @@ from gpuenv.text import without_credentials
 
 # Of uv's own variables, those that change neither what is resolved nor where it is installed.
 _KEPT = re.compile(
-    "UV_(CACHE_DIR|LINK_MODE|NATIVE_TLS|SYSTEM_CERTS|KEYRING_PROVIDER|COMPILE_BYTECODE|CONCURRENT_.*)"
+    "UV_(CACHE_DIR|NATIVE_TLS|SYSTEM_CERTS|KEYRING_PROVIDER|COMPILE_BYTECODE|CONCURRENT_.*)"
 )
 _OTHER_ENVIRONMENTS = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
 _SHOWN_LINES = 20
@@ -63,23 +64,26 @@ def run(
     where: Sources,
     work: Workspace,
     folder: Path,
-    inside: Path | None = None,
+    activation: Path | None = None,
 ) -> None:
     """Run `uv pip ARGUMENTS` in a scratch folder, whose uv.toml is its only configuration.
 
-    `inside` is an environment to activate first, so that builds find its compilers.
+    `activation` is the script of the environment to install into, which lets builds find its
+    compilers. uv links installed files to its cache, so an installation's cache is in `folder`.
     """
     (folder / "uv.toml").touch()
     command = [find_uv_bin(), "pip", *arguments, "--config-file", "uv.toml"]
     command += ["--index-strategy", "unsafe-best-match"] if where.indexes else ["--no-index"]
-    done = subprocess.run(
-        activated(inside, command) if inside else command,
+    if activation:
+        command += ["--cache-dir", str(folder / "uv")]
+        command = activated(activation, command)
+    done = children.run(
+        command,
         cwd=folder,
         env=_variables(where, work),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
-        check=False,
     )
     if done.returncode:
         raise UvFailed(doing, done.stderr.decode(errors="replace"))

@@ -1,0 +1,71 @@
+"""Listing and moving the files under a folder, without ever following a symbolic link."""
+
+import filecmp
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def files_under(folder: Path) -> Iterator[str]:
+    """Everything but folders, as paths from this one. A link to a folder counts as a file."""
+    if not is_folder(folder):
+        return
+    for path in sorted(folder.iterdir()):
+        if is_folder(path):
+            for inner in files_under(path):
+                yield f"{path.name}/{inner}"
+        else:
+            yield path.name
+
+
+def obstacle(root: Path, name: str) -> str | None:
+    """What would be overwritten, or written through, by a new file of this name."""
+    parts = name.split("/")
+    for depth in range(1, len(parts) + 1):
+        start = "/".join(parts[:depth])
+        if not os.path.lexists(root / start):
+            return None
+        if not is_folder(root / start):
+            return start
+    return name
+
+
+def move(name: str, source: Path, target: Path) -> None:
+    (target / name).parent.mkdir(parents=True, exist_ok=True)
+    (source / name).rename(target / name)
+
+
+def are_equal(one: Path, other: Path) -> bool:
+    if one.is_symlink() and other.is_symlink():
+        return one.readlink() == other.readlink()
+    if one.is_symlink() or other.is_symlink() or not (one.is_file() and other.is_file()):
+        return False
+    return filecmp.cmp(one, other, shallow=False)
+
+
+def prune(root: Path, names: Iterable[str]) -> None:
+    """Remove the folders that held these files, where they are now empty."""
+    folders: set[Path] = set()
+    for parent in {Path(name).parent for name in names}:
+        folders.update((parent, *parent.parents))
+    for folder in sorted(folders - {Path()}, reverse=True):
+        path = root / folder
+        with suppress(OSError):
+            if path.resolve() == path:
+                path.rmdir()
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for left in (folder, *folder.rglob("*")):  # what is read-only resists deletion
+            if not left.is_symlink():
+                left.chmod(stat.S_IRWXU)
+        shutil.rmtree(folder)
