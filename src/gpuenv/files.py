@@ -1,6 +1,7 @@
 """Reading text as people save it, and writing files so that a crash loses nothing."""
 
 import codecs
+import glob
 import os
 import sys
 from contextlib import suppress
@@ -50,20 +51,23 @@ def read_text(path: Path, limit: int) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
-    """Replace the file whole or not at all. A link is followed and permissions are kept."""
+def write_atomic(path: Path, content: str | bytes, *, follow_link: bool = True) -> None:
+    """Replace the file whole or not at all, and keep its permissions.
+
+    A link is followed where the user named the path, and replaced where gpuenv chose it.
+    """
     data = content.encode(errors="replace") if isinstance(content, str) else content
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(path)) if follow_link else path
     draft = target.parent / f".{target.name[:80]}.{os.urandom(4).hex()}.tmp"
     try:
-        if path.exists() and not path.is_file():  # /dev/null, a pipe
+        if follow_link and path.exists() and not path.is_file():  # /dev/null, a pipe
             path.write_bytes(data)
             return
         with draft.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
+        if target.is_file():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
     except OSError as error:
@@ -71,6 +75,11 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """What `write_atomic` left beside the file, if it was killed while writing it."""
+    return list(path.parent.glob(f".{glob.escape(path.name[:80])}.{'[0-9a-f]' * 8}.tmp"))
 
 
 def reason(error: Exception) -> str:

@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
+from gpuenv.environments.exclusive import exclusive
 from gpuenv.environments.fetcher import Files
 from gpuenv.environments.plan import Plan, fetcher_for, make_plan, with_build_tools
+from gpuenv.environments.prefix import LOCK_FILE
 from gpuenv.environments.workspace import Workspace, on_disk
 from gpuenv.errors import InputError, OutsideError
-from gpuenv.files import read_text, write_atomic
+from gpuenv.files import drafts_of, read_text, write_atomic
 from gpuenv.formats import lock_files
 from gpuenv.formats.lock import CondaPackage, Lock, Package, Value, Word
 from gpuenv.network.download import sha256_of
@@ -15,6 +17,7 @@ from gpuenv.network.parallel import in_parallel
 
 VERSION = 1
 MANIFEST = "gpuenv-bundle.json"
+_FOLDERS = ("conda", "pypi")
 
 
 class _Manifest(Value):
@@ -33,29 +36,55 @@ def download(lock_path: Path, folder: Path, work: Workspace) -> Plan:
     name = next(
         (n for n in lock_files.USUAL_NAMES if n.endswith(suffix or "/")), "requirements.lock"
     )
-    with on_disk(f"write the bundle {folder}"):
-        if (folder / MANIFEST).exists():
-            _manifest(folder)
-        elif folder.exists() and not (folder.is_dir() and {*folder.iterdir()} <= {folder / name}):
-            raise InputError(f"{folder} exists and is not a bundle: choose another folder")
-        elif (folder / name).exists() and not (folder / name).samefile(lock_path):
-            raise InputError(f"{folder} holds another {name}: choose another folder")
+    lock_text = read_text(lock_path, lock_files.SIZE_LIMIT)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} exists and is not a bundle: choose another folder")
+    with exclusive(folder, work.progress), on_disk(f"write the bundle {folder}"):
+        _check_usable(folder, name, lock_path)
         plan = make_plan(lock, work)
-        for kind in ("conda", "pypi"):
-            (folder / kind).mkdir(parents=True, exist_ok=True)
-        write_atomic(folder / MANIFEST, _Manifest().model_dump_json())
-        fetcher = fetcher_for(plan.lock, work)
-        work.progress.step(f"Downloading {len(plan.files)} files")
-        in_parallel(lambda package: fetcher.fetch(package, _place(folder, package)), plan.files)
-        if archives := [_place(folder, package) for package in lock.pip if not package.is_wheel]:
-            work.progress.step("Adding the tools that build the packages without wheels")
-            plan = with_build_tools(plan, archives, work)
-            tools = [tool for tool in plan.build_tools if tool not in lock.pip]
-            in_parallel(lambda tool: fetcher.fetch(tool, _place(folder, tool)), tools)
-        write_atomic(folder / name, read_text(lock_path, lock_files.SIZE_LIMIT))
+        for draft in (*drafts_of(folder / MANIFEST), *drafts_of(folder / name)):
+            draft.unlink()
+        write_atomic(folder / MANIFEST, _Manifest().model_dump_json(), follow_link=False)
+        plan = _fetch(plan, folder, work)
+        write_atomic(folder / name, lock_text, follow_link=False)
         python = () if lock.conda else plan.lock.conda
         manifest = _Manifest(lock=name, python=python, build_tools=plan.build_tools)
-        write_atomic(folder / MANIFEST, manifest.model_dump_json(indent=1))
+        write_atomic(folder / MANIFEST, manifest.model_dump_json(indent=1), follow_link=False)
+    return plan
+
+
+def _check_usable(folder: Path, lock_name: str, lock_path: Path) -> None:
+    for name in _FOLDERS:
+        if (folder / name).is_symlink():
+            raise InputError(
+                f"{folder / name} is a symbolic link, and gpuenv writes only inside the bundle: "
+                "remove the link, or choose another folder"
+            )
+    if (folder / MANIFEST).exists():
+        _manifest(folder)
+        return
+    # A download that ended before it could write the manifest leaves drafts and empty folders.
+    expected = [folder / lock_name, folder / LOCK_FILE, *drafts_of(folder / MANIFEST)]
+    for path in folder.iterdir():
+        is_unused = path.name in _FOLDERS and path.is_dir() and not any(path.iterdir())
+        if path not in expected and not is_unused:
+            raise InputError(f"{folder} exists and is not a bundle: choose another folder")
+    if (folder / lock_name).exists() and not (folder / lock_name).samefile(lock_path):
+        raise InputError(f"{folder} holds another {lock_name}: choose another folder")
+
+
+def _fetch(plan: Plan, folder: Path, work: Workspace) -> Plan:
+    """Fetch the plan's files, and give the plan with the build tools that they turn out to need."""
+    for name in _FOLDERS:
+        (folder / name).mkdir(exist_ok=True)
+    lock, fetcher = plan.lock, fetcher_for(plan.lock, work)
+    work.progress.step(f"Downloading {len(plan.files)} files")
+    in_parallel(lambda package: fetcher.fetch(package, _place(folder, package)), plan.files)
+    if archives := [_place(folder, package) for package in lock.pip if not package.is_wheel]:
+        work.progress.step("Adding the tools that build the packages without wheels")
+        plan = with_build_tools(plan, archives, work)
+        tools = [tool for tool in plan.build_tools if tool not in lock.pip]
+        in_parallel(lambda tool: fetcher.fetch(tool, _place(folder, tool)), tools)
     return plan
 
 

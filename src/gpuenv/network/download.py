@@ -21,7 +21,7 @@ def download(
     """Fetch `url` as `target` and give its sha256. A failure of the disk stays an OSError."""
     part = target.with_name(target.name + ".part")
     # Only a hash can tell that the first half and the second are of the same file.
-    if sha256 is None:
+    if sha256 is None or _is_link(part):
         part.unlink(missing_ok=True)
     found = _complete(client, url, part, advance) if _size(part) else None
     if found is None or found != sha256:
@@ -43,6 +43,11 @@ def sha256_of(path: Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def _is_link(path: Path) -> bool:
+    """Writing to a link, symbolic or hard, would change a file elsewhere."""
+    return path.is_symlink() or (path.exists() and path.stat().st_nlink > 1)
 
 
 def _size(path: Path) -> int:
