@@ -34,11 +34,12 @@ class Fetcher:
         self._links = cache(lambda page: pages.links(work.pip_client, page))
 
     def cached(self, packages: Sequence[Package]) -> Files:
-        """The files in the cache, downloading those that are not there yet."""
+        """The files in the cache, downloading those that are missing or damaged."""
         paths = {
             package.sha256: self._place(package.sha256, package.filename) for package in packages
         }
-        missing = [package for package in packages if not paths[package.sha256].exists()]
+        whole = in_parallel(lambda one: _is_whole(paths[one.sha256], one.sha256), packages)
+        missing = [one for one, is_whole in zip(packages, whole, strict=True) if not is_whole]
         if missing:
             self._work.progress.step(f"Downloading {len(missing)} of {len(packages)} files")
             in_parallel(lambda package: self.fetch(package, paths[package.sha256]), missing)
@@ -50,7 +51,7 @@ class Fetcher:
             on_disk(f"save {package.filename} in {target.parent}"),
             self._work.exclusive(package.sha256, package.filename),
         ):
-            if target.exists() and sha256_of(target) == package.sha256:
+            if _is_whole(target, package.sha256):
                 return
             failures = []
             for url in self._addresses(package):
@@ -68,7 +69,7 @@ class Fetcher:
         key = sha256 or hashlib.sha256(shown(url).encode()).hexdigest()
         path = self._place(key, filename)
         with on_disk(f"save {filename} in {path.parent}"), self._work.exclusive(key, filename):
-            if sha256 and path.exists():
+            if sha256 and _is_whole(path, sha256):
                 return sha256, path
             found = self._download(url, path, sha256, conda)
             return found, path.replace(self._place(found, filename))
@@ -116,3 +117,7 @@ class Fetcher:
         vendors = [pages.project_page(url, package.name) for url in self._indexes]
         vendors = [*map(settings.mirrored, [*vendors, *self._find_links])]
         return own + vendors if is_on_pypi(package.url) or settings.no_index else vendors + own
+
+
+def _is_whole(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256
