@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from gpuenv.environments.prefix import check_finished
 from gpuenv.errors import InputError
 from gpuenv.files import read_text, reason
 from gpuenv.numbers import num, series
@@ -29,6 +30,7 @@ class Environment:
             os.scandir(self.prefix).close()
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot read the environment {prefix}: {reason(error)}") from error
+        check_finished(self.prefix)
         self.windows = any((prefix / p).is_file() for p in ("python.exe", "Scripts/python.exe"))
         self.own_sites = _sites_under(self.prefix)
         if not self.own_sites:
