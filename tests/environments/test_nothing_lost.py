@@ -1,0 +1,271 @@
+"""The user's files survive, nothing half-made looks whole, and the next run recovers."""
+
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from support.interruptions import GPUENV, at_once, kills
+from support.toy_world import SITE, source_tree
+
+MACHINE = ["--cc", "7.0", "--driver", "470"]
+INSTALL = ["install", "--prefix", "env", *MACHINE]
+OLD, NEW = "old-lock.yml", "new-lock.yml"
+FRAMEWORK = f"{SITE}/toyflow/__init__.py"
+MINE = ["train.py", "data/a.csv", "bin/run.sh", f"{SITE}/mine.py", f"{SITE}/toyflow/extra.py"]
+
+
+@pytest.fixture
+def locks(user):
+    user.lock(name=OLD, framework="toyflow==1.0")
+    user.lock(name=NEW)
+
+
+def write(prefix, names):
+    for name in names:
+        Path(prefix, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(prefix, name).write_text(f"# my {name}")
+
+
+def are_intact(prefix, names):
+    return all(Path(prefix, name).read_text() == f"# my {name}" for name in names)
+
+
+def names_in(folder):
+    return {path.name for path in Path(folder).iterdir()}
+
+
+def contents(folder):
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def build(prefix="env"):
+    code = "import toyflow; print(toyflow.build)"
+    command = [Path(prefix, "bin/python").absolute(), "-c", code]
+    variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    return subprocess.run(command, capture_output=True, text=True, env=variables).stdout.strip()
+
+
+def assert_whole_or_refused(user):
+    if user.run("check", "--prefix", "env", *MACHINE).code == 0:
+        assert Path("env/conda-meta/history").exists() and Path("env/activate.sh").exists()
+    if Path("env/activate.sh").exists():
+        assert build() in ("gpu 1.0", "gpu 2.0")
+
+
+def as_the_first_release_left_it(prefix):
+    Path(prefix, ".gpuenv-receipt.json").unlink()
+
+
+def test_replacing_the_current_folder_removes_only_what_was_installed(user, monkeypatch):
+    Path("project").mkdir()
+    monkeypatch.chdir("project")
+    install = ["install", "--prefix", ".", *MACHINE]
+    user.succeeds(*install, "-f", "toyflow==1.0", "--with", "helper")
+    assert build(".") == "gpu 1.0" and list(Path(SITE).glob("toyflow/__pycache__/*"))
+    mine = [*MINE, "conda-meta/pinned", "conda-lock.yml"]
+    write(".", mine)
+    Path("outside").symlink_to(user.home)
+    user.succeeds(*install, "-f", "toyflow==2.0", "--replace")
+    assert are_intact(".", mine) and Path("outside").readlink() == user.home
+    assert not [*Path(SITE).glob("helper*"), *Path().glob("gpuenv-kept*")]
+    assert build(".") == "gpu 2.0"
+
+
+def test_the_lock_that_is_installed_survives_inside_the_prefix(user):
+    user.succeeds(*INSTALL, "-f", "toyflow")
+    lock = Path("env/conda-lock.yml").read_text()
+    user.succeeds(*INSTALL, "env/conda-lock.yml", "--replace")
+    assert Path("env/conda-lock.yml").read_text() == lock
+
+
+def test_edited_and_displaced_files_are_kept_and_reach_no_other_environment(user, locks):
+    user.succeeds(*INSTALL, OLD)
+    edited = [FRAMEWORK, "share/toylib.txt", "activate.sh"]
+    displaced = [f"{SITE}/helper/__init__.py", f"{SITE}/nowheel.py"]
+    write("env", edited + displaced)
+    user.succeeds("install", OLD, "--prefix", "other", *MACHINE)
+    assert (build("other"), Path("other/share/toylib.txt").read_text()) == ("gpu 1.0", "1.0")
+    assert {path.stat().st_nlink for path in Path("other").rglob("*") if path.is_file()} == {1}
+
+    user.lock("--with", "helper", "--with", "nowheel")
+    replaced = user.succeeds(*INSTALL, "conda-lock.yml", "--replace")
+    kept = {}
+    for folder in Path("env").glob("gpuenv-kept-*"):
+        assert folder.name in replaced.err
+        kept |= contents(folder)
+    assert kept == {name: f"# my {name}".encode() for name in edited + displaced}
+    assert build() == "gpu 2.0"
+
+
+def test_a_folder_that_the_user_linked_elsewhere_is_not_written_through(user, locks):
+    user.succeeds(*INSTALL, OLD)
+    Path("env/share").rename("elsewhere")
+    Path("env/share").symlink_to("../elsewhere")
+    write("elsewhere", ["toylib.txt"])
+    user.succeeds(*INSTALL, NEW, "--replace")
+    assert are_intact("elsewhere", ["toylib.txt"])
+    assert Path("env/share/toylib.txt").read_text() == "1.0"
+
+
+def test_a_failed_replace_restores_every_file(user, locks):
+    user.succeeds(*INSTALL, OLD)
+    write("env", [*MINE, FRAMEWORK, f"{SITE}/helper/__init__.py", "conda-meta/pinned"])
+    before = contents("env")
+    user.server.add_sdist("bad", "1.0", source_tree("bad", "1.0", setup="import toyflow\n1 / 0"))
+    user.lock("--with", "bad", "--with", "helper")
+    assert user.run(*INSTALL, "conda-lock.yml", "--replace").code == 3
+    assert contents("env") == before
+
+
+def test_install_killed_at_every_stage(user, locks):
+    stages, mine = [], []
+    for stage in kills([*INSTALL, NEW], user.home / "stages"):
+        stages.append(stage)
+        assert are_intact("env", mine), stage
+        assert_whole_or_refused(user)
+        if Path("env/bin").exists():
+            mine.append(f"notes-{len(stages)}.txt")
+            write("env", mine)
+    assert len(stages) > 10 and mine and are_intact("env", mine) and build() == "gpu 2.0"
+    user.succeeds("install", NEW, "--prefix", "fresh", *MACHINE)
+    assert names_in("env") == {*names_in("fresh"), *mine}
+
+
+def test_replace_killed_at_every_stage(user, locks):
+    user.succeeds(*INSTALL, OLD)
+    write("env", MINE)
+    patched = b"build = 'gpu 1.0'  # patched"
+    Path("env", FRAMEWORK).write_bytes(patched)
+    stages = []
+    for stage in kills([*INSTALL, NEW, "--replace"], user.home / "stages"):
+        stages.append(stage)
+        assert are_intact("env", MINE) and patched in contents("env").values(), stage
+        assert_whole_or_refused(user)
+    assert len(stages) > 10 and are_intact("env", MINE) and build() == "gpu 2.0"
+    assert contents("env/gpuenv-kept-1") == {FRAMEWORK: patched}
+    assert names_in(".") == {"env", NEW, OLD} and not Path("env/.gpuenv-change").exists()
+
+
+def test_a_kill_in_the_build_ends_the_installer_and_the_old_environment_returns(user, locks):
+    user.succeeds(*INSTALL, OLD)
+    write("env", MINE)
+    before, started = contents("env"), user.home / "started"
+    wait = f"""
+import toyflow, os, time
+installer = os.getppid()
+open({str(started)!r}, 'w')
+while os.getppid() == installer:
+    time.sleep(0.05)
+os.remove({str(started)!r})
+"""
+    user.server.add_sdist("slow", "1.0", source_tree("slow", "1.0", setup=wait))
+    user.lock("--with", "slow")
+    with subprocess.Popen([*GPUENV, *INSTALL, "conda-lock.yml", "--replace"]) as process:
+        while not started.exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        process.kill()
+    for _ in range(600):
+        if started.exists():
+            time.sleep(0.05)
+    assert not started.exists()
+    assert user.run("check", "--prefix", "env", *MACHINE).code == 2
+    assert not Path("env/activate.sh").exists() and not Path("env/conda-meta").exists()
+    user.succeeds(*INSTALL, OLD)
+    assert contents("env") == before
+
+
+def test_download_killed_at_every_stage(user, locks):
+    stages = []
+    for stage in kills(["download", NEW, "bundle"], user.home / "stages"):
+        stages.append(stage)
+        if user.run(*INSTALL, "--offline", "bundle", "--dry-run").code == 0:
+            assert len(list(Path("bundle/pypi").glob("*.whl"))) == 2, stage
+    user.succeeds("download", NEW, "fresh")
+    assert len(stages) > 3 and contents("bundle") == contents("fresh")
+
+
+def test_each_command_twice_at_once_with_separate_caches(user, locks):
+    assert sorted(at_once([*INSTALL, OLD], [*INSTALL, NEW], caches=user.home)) == [0, 2]
+    assert build() in ("gpu 1.0", "gpu 2.0")
+    write("env", MINE)
+    replace = [*INSTALL, NEW, "--replace"]
+    assert at_once(replace, replace, caches=user.home) == [0, 0]
+    assert are_intact("env", MINE) and build() == "gpu 2.0"
+    download = ["download", NEW, "bundle"]
+    assert at_once(download, download, caches=user.home) == [0, 0]
+    user.succeeds("install", "--offline", "bundle", "--prefix", "other", *MACHINE)
+
+
+def test_download_writes_through_no_link(user, locks):
+    user.succeeds("download", NEW, "bundle")
+    whole = contents("bundle")
+    wheel, other = sorted(Path("bundle/pypi").iterdir())
+    wheel.unlink()
+    links = [Path(f"{wheel}.part"), other, Path("bundle/conda-lock.yml")]
+    write("outside", [link.name for link in links])
+    for link in links:
+        link.unlink(missing_ok=True)
+        link.symlink_to(Path("outside", link.name).absolute())
+    manifest = Path("bundle/gpuenv-bundle.json").rename("outside/manifest")
+    manifest.write_text('{"version": 1}')
+    Path("bundle/gpuenv-bundle.json").symlink_to(manifest.absolute())
+    outside = contents("outside")
+    user.succeeds("download", NEW, "bundle")
+    assert (contents("bundle"), contents("outside")) == (whole, outside)
+
+    shutil.rmtree("bundle/pypi")
+    Path("bundle/pypi").symlink_to("../outside")
+    assert (user.run("download", NEW, "bundle").code, contents("outside")) == (2, outside)
+
+
+def test_download_takes_up_the_folder_that_a_full_disk_left(user, locks):
+    for name in ("conda", "pypi"):
+        Path("bundle", name).mkdir(parents=True)
+    user.succeeds("download", NEW, "bundle")
+    user.succeeds(*INSTALL, "--offline", "bundle")
+
+
+def test_a_truncated_cache_heals_or_is_named(user, locks):
+    user.succeeds(*INSTALL, NEW)
+    for path in (user.home / "cache").rglob("*"):
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:20])
+    user.succeeds(*INSTALL, NEW, "--replace")
+    assert build() == "gpu 2.0"
+    refused = user.try_lock()
+    assert (refused.code, str(user.home / "cache") in refused.err) == (3, True)
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+@pytest.mark.parametrize("pattern", ["toyflow", "toyflow*"])
+def test_an_environment_that_lost_files_is_not_called_installed(user, pattern, first_release):
+    user.lock()
+    user.succeeds(*INSTALL)
+    if first_release:
+        as_the_first_release_left_it("env")
+    user.succeeds(*INSTALL)
+    for folder in Path("env", SITE).glob(pattern):
+        shutil.rmtree(folder)
+    assert user.run(*INSTALL).code == 2
+    user.succeeds(*INSTALL, "--replace")
+    assert build() == "gpu 2.0" and not list(Path("env").glob("gpuenv-kept*"))
+
+
+def test_an_environment_that_the_first_release_stranded_comes_back(user, locks):
+    user.succeeds(*INSTALL, OLD)
+    as_the_first_release_left_it("env")
+    write("env", MINE)
+    before = contents("env")
+    Path("env").rename("aside")
+    user.succeeds(*INSTALL, NEW)
+    as_the_first_release_left_it("env")
+    Path("env/conda-meta").rename("env/conda-meta.unfinished")
+    Path("env/.gpuenv").write_text("unfinished")
+    Path("aside").rename("env.old-0a1b2c")
+    user.succeeds(*INSTALL, OLD)
+    assert contents("env") == before and not Path("env.old-0a1b2c").exists()
