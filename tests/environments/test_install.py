@@ -255,7 +255,7 @@ def test_other_tools_install_the_locks(user, monkeypatch):
 def test_the_py_rattler_that_conda_pins_locks_and_installs(user, monkeypatch):
     target = ["--python", sys.executable, "--target", user.home / "old"]
     output(find_uv_bin(), "pip", "install", *target, "py-rattler==0.26.*", env=OWN_VARIABLES)
-    monkeypatch.setenv("PYTHONPATH", str(user.home / "old"))
+    monkeypatch.setenv("PYTHONPATH", str(user.home / "old"), prepend=os.pathsep)
     assert output(sys.executable, "-c", "import rattler; print(rattler.__version__)")[:5] == "0.26."
     output(*GPUENV, *INSTALL, "--framework", "toyflow")
     assert value("toyflow.build") == "gpu 2.0"

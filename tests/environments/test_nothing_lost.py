@@ -56,6 +56,12 @@ def assert_whole_or_refused(user):
         assert build() in ("gpu 1.0", "gpu 2.0")
 
 
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None
+        time.sleep(0.05)
+
+
 def as_the_first_release_left_it(prefix):
     Path(prefix, ".gpuenv-receipt.json").unlink()
 
@@ -165,9 +171,7 @@ os.remove({str(started)!r})
     user.server.add_sdist("slow", "1.0", source_tree("slow", "1.0", setup=wait))
     user.lock("--with", "slow")
     with subprocess.Popen([*GPUENV, *INSTALL, "conda-lock.yml", "--replace"]) as process:
-        while not started.exists():
-            assert process.poll() is None
-            time.sleep(0.05)
+        wait_for(started, process)
         process.kill()
     for _ in range(600):
         if started.exists():
@@ -177,6 +181,22 @@ os.remove({str(started)!r})
     assert not Path("env/activate.sh").exists() and not Path("env/conda-meta").exists()
     user.succeeds(*INSTALL, OLD)
     assert contents("env") == before
+
+
+def test_activation_fails_after_a_kill_among_the_conda_packages(user):
+    micromamba = shutil.which("micromamba") or pytest.skip("micromamba is not installed")
+    started, release = user.home / "started", user.home / "release"
+    script = f"#!/bin/sh\ntouch {started}\nwhile [ ! -e {release} ]; do sleep 0.05; done\n"
+    user.server.add_conda("toylib", "2.0", files={"bin/.toylib-post-link.sh": script})
+    user.lock()
+    with subprocess.Popen([*GPUENV, *INSTALL]) as process:
+        wait_for(started, process)
+        process.kill()
+    release.touch()
+    shell = 'eval "$("$0" shell activate --shell bash --prefix "$PWD/env")"'
+    assert subprocess.run(["bash", "-c", shell, micromamba]).returncode == 1
+    user.succeeds(*INSTALL)
+    assert subprocess.run(["bash", "-c", shell, micromamba]).returncode == 0
 
 
 def test_download_killed_at_every_stage(user, locks):

@@ -79,7 +79,8 @@ def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace
             files = bundle.verified(options.bundle, plan)
         else:
             files = fetcher_for(lock, work).cached(plan.files)
-        incoming, staying = incoming_paths(lock, files), []
+        incoming = incoming_paths(lock, files) | {prefix.ACTIVATION_GUARD}
+        staying = []
         keep_lock = options.keep_lock and not ownership.belongs_to_user(target, KEPT_LOCK)
         if keep_lock:
             incoming.add(KEPT_LOCK)
@@ -101,7 +102,8 @@ def _install_packages(
 ) -> None:
     lock, target, activation = plan.lock, options.prefix, scratch / prefix.ACTIVATE
     work.progress.step(f"Installing {len(lock.conda)} conda packages")
-    conda.link(lock.conda, files, target, scratch)
+    with prefix.failing_activation(target):
+        conda.link(lock.conda, files, target, scratch)
     prefix.write_activation(target, lock.about.variables, activation)
     python = _PythonInstaller(plan, files, options, work, scratch)
     with prefix.hidden_from_conda(target):

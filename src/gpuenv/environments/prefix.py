@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpuenv.environments import trees
 from gpuenv.errors import InputError
 from gpuenv.text import one_line
 
@@ -23,6 +24,8 @@ RECEIPT = ".gpuenv-receipt.json"
 CHANGE = ".gpuenv-change"  # the folder that holds what is needed to undo an unfinished change
 LOCK_FILE = ".gpuenv-busy"
 HIDDEN_CONDA_META = f"{CONDA_META}.{UNFINISHED}"
+# Named to run last, so that its status is that of the activation.
+ACTIVATION_GUARD = f"etc/conda/activate.d/zzz-gpuenv-{UNFINISHED}.sh"
 
 _WINDOWS_PATH = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 
@@ -76,6 +79,18 @@ def _is_unused(prefix: Path) -> bool:
         return False
     # Another gpuenv may have begun since the stamp was looked for.
     return names <= {LOCK_FILE, CHANGE} or stamp_of(prefix) is not None
+
+
+@contextmanager
+def failing_activation(prefix: Path) -> Iterator[None]:
+    """For while py-rattler needs conda-meta in its place, where conda would accept it."""
+    guard = prefix / ACTIVATION_GUARD
+    guard.parent.mkdir(parents=True, exist_ok=True)
+    message = "This environment is unfinished: run `gpuenv install` again."
+    guard.write_text(f"echo {shlex.quote(message)} >&2\nfalse\n")
+    yield
+    guard.unlink()
+    trees.prune(prefix, [ACTIVATION_GUARD])
 
 
 @contextmanager
