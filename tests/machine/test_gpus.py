@@ -42,7 +42,7 @@ def test_a_short_name_becomes_the_full_one():
         ("GTX 3090", "Did you mean GeForce RTX 3090"),
         ("NVIDIA GeForce ...", "cut short"),
         ("NVIDIA RTX 6000...", "could be"),
-        *((name, "not known") for name in ("24gb", "Blackwell", "Pascal", "M4 Max", "", "A1000X")),
+        *((name, "not known") for name in ("24gb", "Blackwell", "Pascal", "", "A1000X")),
         ("NVIDIA Graphics Device", "not known"),
         ("x" * 10_000, "not known"),
     ],

@@ -8,10 +8,13 @@ from typing import NamedTuple
 from gpuenv.errors import InputError
 from gpuenv.index.store import read_shipped
 from gpuenv.machine.model import Gpu
+from gpuenv.machine.spelling import architectures_in, other_maker, plain_characters, simpler_names
 from gpuenv.numbers import num
 from gpuenv.text import listed, one_line
 
 NAME_LIMIT = 100
+LONGEST_SPELLING = 300  # a shop's title lists the card's specifications too
+ONLY_NVIDIA = "gpuenv covers only NVIDIA's GPUs."
 
 # Words that tell no two GPUs apart. "Quadro" does: Quadro RTX 6000 is not RTX 6000 Ada.
 _FILLER = frozenset(("nvidia", "geforce", "tesla", "grid", "gpu", "generation", "with", "design"))
@@ -48,10 +51,11 @@ def generations() -> tuple[Generation, ...]:
 
 
 def parse_cc(text: str) -> str:
-    """A capability as "8.6", from "8.6", "86", "sm_86" or "compute_86"."""
-    found = re.fullmatch(
-        r"(?:sm|compute|cc)?[_ -]?([1-9][0-9]?)\.?([0-9])[af]?", text.strip().lower()
-    )
+    """A capability as "8.6", from "8.6", "86", "sm_86", "compute_86" or PyTorch's "(8, 6)"."""
+    spelled = plain_characters(text[:NAME_LIMIT]).strip().lower()
+    spelled = re.sub(r"^\(([0-9]+), ?([0-9])\)$", r"\1.\2", spelled)
+    label = r"(?:sm|compute(?:[_ ]cap(?:ability)?)?|cc|算力)?[_ -]?"
+    found = re.fullmatch(label + r"([1-9][0-9]?)\.?([0-9])[af]?", spelled)
     if not found:
         raise InputError(f"{quoted(text)} is not a compute capability: write 8.6, 86 or sm_86")
     cc, known = f"{found[1]}.{found[2]}", [generation.cc for generation in generations()]
@@ -64,6 +68,8 @@ def parse_cc(text: str) -> str:
 def find_gpu(name: str) -> Gpu:
     """The GPU that a user means, or an error that lists the near matches."""
     gpu = identify(name)
+    if maker := other_maker(name[:LONGEST_SPELLING]):
+        raise InputError(f"{quoted(name)} is made by {maker}, and {ONLY_NVIDIA}")
     if gpu.cc is None:
         raise InputError(f"{why_unknown(name)} {ASK_FOR_CC}")
     return gpu
@@ -98,6 +104,8 @@ def only_arch(gpu: Gpu) -> str | None:
 
 def why_unknown(name: str) -> str:
     """Sentences on why a name gives no capability, with the names that come close."""
+    if _is_also_apples(name):
+        return f'The GPU {quoted(name)} could be "Tesla M4" or Apple\'s M4, and {ONLY_NVIDIA}'
     by_cc = {match.cc: match for match in sorted(_matches(name), key=lambda m: -len(m.name))}
     if _is_cut(name) and not 0 < len(by_cc) <= 4:
         return f"The GPU name {quoted(name)} is cut short; `nvidia-smi -L` prints it whole."
@@ -106,6 +114,17 @@ def why_unknown(name: str) -> str:
         return f"The GPU {quoted(name)} could be {listed(options, 'or')}."
     near = listed((f"{known.name} ({known.cc})" for known in _near(name)), "or")
     return f"The GPU {quoted(name)} is not known." + (f" Did you mean {near}?" if near else "")
+
+
+@cache
+def model_words() -> frozenset[str]:
+    """The words that name a GPU with no brand before them, such as "a100" and "t4"."""
+    models = set()
+    for row in _table():
+        numbered = [word for word in _words(row["name"]) if not word.isalpha()]
+        if numbered and numbered[0][0].isalpha():
+            models.add(numbered[0])
+    return frozenset(models)
 
 
 def tidy(name: str, limit: int = NAME_LIMIT) -> str:
@@ -124,10 +143,34 @@ def _table() -> list[dict[str, str]]:
 @lru_cache(maxsize=4096)
 def _matches(name: str) -> tuple[_Known, ...]:
     """The known GPUs that a name can stand for, from the closest reading that has any."""
-    if len(name) > NAME_LIMIT:
+    if len(name) > LONGEST_SPELLING or _is_also_apples(name):
         return ()
     if _is_cut(name):
         return _beginning_with(name)
+    if matches := _closest(name):
+        return matches
+    if other_maker(name):
+        return ()
+    for simpler in dict.fromkeys(simpler_names(name)):
+        if matches := _closest(simpler):
+            return _of_architectures(matches, architectures_in(name))
+    return ()
+
+
+def _is_also_apples(name: str) -> bool:
+    return name.strip().lower() == "m4"
+
+
+def _of_architectures(matches: tuple[_Known, ...], stated: set[str]) -> tuple[_Known, ...]:
+    """The matches that agree with every architecture that the name states."""
+    ccs = set()
+    for generation in generations():
+        if stated <= set(generation.architecture.lower().split()):
+            ccs.add(generation.cc)
+    return tuple(match for match in matches if match.cc in ccs)
+
+
+def _closest(name: str) -> tuple[_Known, ...]:
     for words in _readings(name):
         typed = "".join(words)
         ranked = [(_closeness(typed, known.name), known) for known in _spelling(typed)]
@@ -150,9 +193,18 @@ def _readings(name: str) -> Iterator[list[str]]:
 
 
 def _spelling(typed: str) -> Iterator[_Known]:
-    """A quick sieve, so that only names with these characters in order are split into words."""
-    sieve = re.compile("".join(f"[^{letter}]*{letter}" for letter in typed)).match
-    return (_Known(**row) for row in _table() if sieve(row["name"].lower()))
+    """A quick sieve: the GPUs whose words, written as one, hold the typed characters."""
+    joined_names = _joined_names()
+    start = joined_names.find(typed)
+    while start >= 0:
+        yield _Known(**_table()[joined_names.count("\n", 0, start)])
+        start = joined_names.find(typed, joined_names.index("\n", start))
+
+
+@cache
+def _joined_names() -> str:
+    """One line for each row of the table."""
+    return "".join("".join(_words(row["name"])) + "\n" for row in _table())
 
 
 def _closeness(typed: str, name: str) -> int:
