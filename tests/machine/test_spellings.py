@@ -44,13 +44,15 @@ SPELLINGS = """
 1 3.7 p2.xlarge | Standard_NC6
 1 6.2 Jetson TX2
 1 8.7 Jetson Orin NX 16 | Jetson AGX Orin 64GB Developer Kit
-2 7.5 2x Tesla T4 | 2xT4 | T4 x2 | T4x2 | 2 x T4 | 2×T4 | T4*2 | GPU T4 x2 | T4 (x2) | T4:2 | two T4s
+2 7.5 2x Tesla T4 | 2xT4 | T4 x2 | T4x2 | 2 x T4 | 2×T4 | T4*2 | GPU T4 x2 | T4 (x2)
+2 7.5 T4:2 | two T4s
 2 8.6 双卡3090 | 两张3090 | 3090双卡 | dual RTX 3090 | 2x3090 | 3090x2 | 2 RTX 3090 | RTX 3090 2x
 2 8.6 2x MSI RTX 3060 Ventus 2X | RTX 3090 x2 NVLink | 3080Tix2 | 2x 3090s
 2 5.2 980x2 | 2x980 | 2x GTX Titan X
 4 7.0 p3.8xlarge | gpu:v100:4 | 4 * V100 | 4卡V100 | Standard_NC24s_v3 | ecs.gn6e-c12g1.12xlarge
 4 7.5 g4dn.12xlarge | Standard_NC64as_T4_v3 | 4 T4 GPUs | 四张2080ti
-8 8.0 8xA100 | A100 x 8 | 8 x A100 80GB | 8×A100-SXM4-40GB | A100*8 | 8张A100 | ８ｘＡ１００ | A100 8卡
+8 8.0 8xA100 | A100 x 8 | 8 x A100 80GB | 8×A100-SXM4-40GB | A100*8 | 8张A100
+8 8.0 ８ｘＡ１００ | A100 8卡
 8 8.0 p4d.24xlarge | a2-ultragpu-8g | Standard_ND96asr_v4 | 8 A100s | A100-80GB:8 | A100 x8 (80GB)
 8 9.0 8X H100 SXM | H100x8 | p5.48xlarge | a3-highgpu-8g | Standard_ND96isr_H100_v5 | 八卡H800
 """

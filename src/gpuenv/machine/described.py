@@ -1,6 +1,8 @@
 """The machine that `--machine` files describe, with the other flags laid over them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
 from pathlib import Path
 
 from gpuenv.errors import InputError
@@ -10,7 +12,7 @@ from gpuenv.machine.host import completed
 from gpuenv.machine.hostlist import check_count, in_brief
 from gpuenv.machine.listing import read_nodes
 from gpuenv.machine.model import Gpu, Machine
-from gpuenv.machine.reading import Node, Reading
+from gpuenv.machine.reading import Node, Reading, check_devices
 from gpuenv.machine.slurm import SRUN
 
 
@@ -35,11 +37,7 @@ def from_files(paths: Sequence[Path], flags: Reading) -> Machine:
 
 def _joined(nodes: Sequence[Node]) -> list[Node]:
     """One node for each that listings name, with what `detect` found there if that is given."""
-    listed: dict[str, Node] = {}
-    for node in nodes:
-        if node.scheduler:  # sinfo repeats a node for each of its partitions
-            known = listed.get(node.name)
-            listed[node.name] = known._replace(labels=known.labels | node.labels) if known else node
+    listed = _listed_once(nodes)
     joined, seen = [], set()
     for node in nodes:
         if not node.scheduler:
@@ -49,14 +47,41 @@ def _joined(nodes: Sequence[Node]) -> list[Node]:
     return joined + [node for name, node in listed.items() if name not in seen]
 
 
+def _listed_once(nodes: Sequence[Node]) -> dict[str, Node]:
+    """sinfo repeats a node for each of its partitions, and two clusters may use one name."""
+    entries: dict[str, list[Node]] = {}
+    for node in nodes:
+        if node.scheduler:
+            entries.setdefault(node.name, []).append(node)
+    listed = {}
+    for name, (first, *repeats) in entries.items():
+        listed[name] = first
+        if not repeats:
+            continue
+        gpus = Counter(first.reading.gpus)
+        for other in dict.fromkeys(node.reading.gpus for node in repeats):
+            gpus |= Counter(other)
+            check_devices(gpus.total())
+        listed[name] = first._replace(
+            reading=first.reading._replace(gpus=tuple(gpus.elements())),
+            labels=first.labels.union(*{node.labels for node in repeats}),
+        )
+    return listed
+
+
 def _detected(reading: Reading, entry: Node) -> Reading:
     """A job sees only the GPUs that it was given, and the listing knows of the others."""
     listed = entry.reading.gpus
     if not reading.gpus:
         return reading._replace(gpus=listed)
-    ccs = {gpu.cc for gpu in reading.gpus}
-    others = [gpu for gpu in listed if gpu.cc and gpu.cc not in ccs] if len(set(listed)) > 1 else []
-    gpus = (*reading.gpus, *others)
+    gpus = reading.gpus
+    if len(set(listed)) > 1:
+        seen_ccs = {gpu.cc for gpu in gpus}
+        gpus += tuple(gpu for gpu in listed if gpu.cc and gpu.cc not in seen_ccs)
+        # An unknown type is settled only by a GPU that no known type accounts for.
+        unknown = tuple(gpu for gpu in listed if gpu.cc is None)
+        if len(set(unknown)) > len(seen_ccs - {gpu.cc for gpu in listed}):
+            gpus += unknown
     return reading._replace(gpus=gpus + gpus[:1] * (len(listed) - len(gpus)))
 
 
@@ -100,6 +125,10 @@ def _supplied(
     if len(unknown) == len(flags.gpus):
         pairs = zip(unknown, flags.gpus, strict=True)
         return {old: (Gpu(new.name or old.name, new.cc),) for old, new in pairs}
+    counts = Counter(flags.gpus)
+    if len(unknown) == len(counts):
+        pairs = zip(unknown, counts, strict=True)
+        return {old: (Gpu(new.name or old.name, new.cc),) * counts[new] for old, new in pairs}
     return dict.fromkeys(unknown, flags.gpus)
 
 
@@ -115,10 +144,9 @@ def _cannot_tell(unknown: Sequence[Gpu], nodes: Sequence[Node]) -> InputError:
 
 
 def _overridden(reading: Reading, flags: Reading, supplied: dict[Gpu, tuple[Gpu, ...]]) -> Reading:
+    gpus = flags.gpus or reading.gpus
     if supplied:
-        gpus = tuple(new for gpu in reading.gpus for new in supplied.get(gpu, (gpu,)))
-    else:
-        gpus = flags.gpus or reading.gpus
+        gpus = _replaced(reading.gpus, supplied)
     # A driver and its ceiling are one fact: what is left of the file's would hold the flag down.
     if flags.driver or (flags.max_cuda and reading.max_cuda not in (None, flags.max_cuda)):
         reading = reading._replace(driver=flags.driver, max_cuda=None)
@@ -130,6 +158,15 @@ def _overridden(reading: Reading, flags: Reading, supplied: dict[Gpu, tuple[Gpu,
         glibc=flags.glibc or reading.glibc,
         broken=None if flags.driver or flags.max_cuda else reading.broken,
     )
+
+
+def _replaced(gpus: Sequence[Gpu], supplied: dict[Gpu, tuple[Gpu, ...]]) -> tuple[Gpu, ...]:
+    """Two cut names and --gpu "2x T4" are two GPUs, and so are two cut names and --gpu T4."""
+    replaced: list[Gpu] = []
+    for gpu, count in Counter(gpus).items():
+        new = supplied.get(gpu, (gpu,))
+        replaced += islice(cycle(new), max(count, len(new)))
+    return tuple(replaced)
 
 
 def _gaps(nodes: Sequence[Node], flags: Reading) -> list[str]:

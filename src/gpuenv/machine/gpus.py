@@ -68,11 +68,16 @@ def parse_cc(text: str) -> str:
 def find_gpu(name: str) -> Gpu:
     """The GPU that a user means, or an error that lists the near matches."""
     gpu = identify(name)
-    if maker := other_maker(name[:LONGEST_SPELLING]):
-        raise InputError(f"{quoted(name)} is made by {maker}, and {ONLY_NVIDIA}")
     if gpu.cc is None:
-        raise InputError(f"{why_unknown(name)} {ASK_FOR_CC}")
+        raise refusal(name)
     return gpu
+
+
+def refusal(name: str) -> InputError:
+    """The error for a name that gives no capability."""
+    if maker := other_maker(name[:LONGEST_SPELLING]):
+        return InputError(f"{quoted(name)} is made by {maker}, and {ONLY_NVIDIA}")
+    return InputError(f"{why_unknown(name)} {ASK_FOR_CC}")
 
 
 ASK_FOR_CC = (

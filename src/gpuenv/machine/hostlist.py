@@ -9,6 +9,7 @@ from gpuenv.machine.gpus import quoted
 
 MOST_NODES = 200_000
 LONGEST_NAME = 253
+_LONGEST_LIST = 2**20
 _PLAIN = re.compile(rf"[\w.-]{{1,{LONGEST_NAME}}}")
 
 
@@ -16,7 +17,7 @@ def expand(hostlist: str) -> list[str]:
     """Every name in the list."""
     if _PLAIN.fullmatch(hostlist):
         return [hostlist]
-    if not re.fullmatch(r"(?:[\w.,-]|\[[0-9,-]+\])+", hostlist):
+    if len(hostlist) > _LONGEST_LIST or not re.fullmatch(r"(?:[\w.,-]|\[[0-9,-]+\])+", hostlist):
         raise InputError(f"{quoted(hostlist)} is not a list of nodes")
     names: list[str] = []
     for pattern in re.findall(r"(?:[^,[]|\[[^]]*\])+", hostlist):

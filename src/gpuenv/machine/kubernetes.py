@@ -11,6 +11,7 @@ from gpuenv.machine.model import Gpu, Labels
 from gpuenv.machine.reading import ARCHS, MOST_GPUS, Node, Reading, is_cc, is_cuda, is_driver
 
 _GKE_PRODUCT = "cloud.google.com/gke-accelerator"
+_OTHER_MAKERS = ("amd.com/gpu", "gpu.intel.com/")
 # New spellings first. Despite its name, cuda.runtime is the driver's ceiling.
 _DRIVER = (
     ("cuda.driver-version.full",),
@@ -38,7 +39,7 @@ SELECTABLE = (
 
 
 def from_json(item: dict[str, Any]) -> list[Node]:
-    """The node, if it has NVIDIA GPUs."""
+    """The node, if it has GPUs."""
     labels, status = item["metadata"].get("labels") or {}, item.get("status") or {}
     known = frozenset((key, str(labels[key])) for key in SELECTABLE if key in labels)
     capacity = (status.get("capacity") or {}).items()
@@ -47,7 +48,11 @@ def from_json(item: dict[str, Any]) -> list[Node]:
     arch = (status.get("nodeInfo") or {}).get("architecture", "")
     reading, selectable = _kind(known, max(map(_count, offered), default=0), arch)
     name = tidy(item["metadata"]["name"], LONGEST_NAME)
-    return [Node(name, reading, "kubernetes", selectable)] if reading.gpus else []
+    for resource, count in capacity:
+        if resource.startswith(_OTHER_MAKERS) and _count(str(count)):
+            note = f"Left out the GPUs that are not NVIDIA's ({tidy(resource)})."
+            reading = reading._replace(notes=(note,))
+    return [Node(name, reading, "kubernetes", selectable)] if reading.gpus or reading.notes else []
 
 
 @lru_cache(maxsize=1024)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpuenv.errors import InputError
 from gpuenv.machine.counts import counted
-from gpuenv.machine.gpus import LONGEST_SPELLING, find_gpu, identify, parse_cc, quoted
+from gpuenv.machine.gpus import LONGEST_SPELLING, identify, parse_cc, quoted, refusal
 from gpuenv.machine.instances import find_instance
 from gpuenv.machine.model import Gpu
 from gpuenv.machine.reading import MOST_GPUS
@@ -39,7 +39,7 @@ def named_gpus(names: Sequence[str], ccs: Sequence[str]) -> tuple[tuple[Gpu, ...
             count, gpu = max(count, cc_count), gpu._replace(cc=cc)
             notes.append(f"Took {quoted(gpu.name or '')} to have capability {cc}, from --cc.")
         elif gpu.cc is None:
-            gpu = find_gpu(gpu.name or "")
+            raise refusal(gpu.name or "")
         gpus += [gpu] * count
     for count, cc in spare:
         gpus += [Gpu(None, cc)] * count

@@ -3,38 +3,38 @@
 Pasting indents, quotes and re-spaces text, so no pattern depends on columns.
 """
 
+import html
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Sequence
 
 from gpuenv.machine.gpus import as_reported, tidy
+from gpuenv.machine.mentions import check_names, has_brand, is_gpu_name
 from gpuenv.machine.model import Gpu
 from gpuenv.machine.pci import by_device_id
+from gpuenv.machine.queried import Row, read_rows
 from gpuenv.machine.reading import (
     ARCHS,
     MOST_GPUS,
     Reading,
-    is_cc,
     is_cuda,
     is_driver,
     is_glibc,
     lowest,
 )
+from gpuenv.machine.spelling import plain_characters
 from gpuenv.numbers import num
 
-_LONGEST_LINE = 400
-_MOST_NAMES = 100
 _FIRST_WSL_BRANCH = 455
 
 _VERSION = r"([0-9]{3,4}\.[0-9]{1,3}(?:\.[0-9]{1,3})?)(?![0-9])"
 _DRIVER = (
     rf"(?i)(?:\b(?:driver|kmd) version ?: ?|<(?:driver|kmd)_version>"
-    rf"|NVRM version: .*?Kernel Module (?:for \w+ )?){_VERSION}"
+    rf"|NVRM version: .{{0,80}}?Kernel Module (?:for \w+ )?){_VERSION}"
 )
 # Elsewhere "CUDA version" is a toolkit's, so it counts only beside the driver's.
 _CEILING = (
-    r"(?i)(?:\b(?:driver|kmd) version ?: ?[0-9.]+ CUDA (?:UMD )?version ?: ?"
+    r"(?i)(?:\b(?:driver|kmd) version ?: ?[0-9.]+\sCUDA (?:UMD )?version ?: ?"
     r"|<cuda(?:_umd)?_version>)([0-9]+\.[0-9]+)"
 )
 _CEILING_IN_LISTING = r"(?i)\bCUDA (?:UMD )?version : ([0-9]+\.[0-9]+)"
@@ -47,25 +47,41 @@ _BROKEN = (
     r"|NVRM: API mismatch"
     r"|GPU has fallen off the bus)"
 )
-_BRAND = r"(?:NVIDIA|Tesla|GeForce|Quadro|TITAN|GRID) "
-_TABLE_ROW = r"\| ?([0-9]{1,2}) ([^|\n]+?) (?:On|Off|N/A|ERR!|WDDM|TCC|MCDM) ?\| ?(?:\w+:\w+:|N/A)"
+_BUS_ID = r"[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-9]"
+# Markdown may have eaten the bars, and an excerpt may end before the bus id.
+_TABLE_ROW = (
+    r"(?<![^\s|])([0-9]{1,3}) (?!N/A)([A-Za-z][^|\n]{0,60}?)(?: |(?<=\.\.\.))"
+    rf"(?:(?:On|Off|N/A|ERR!|WDDM|TCC|MCDM)[ |]*\s?(?:{_BUS_ID}|(?<=\|)\s?N/A O)"
+    r"|(?:On|Off|WDDM|TCC|MCDM) ?\|)"
+)
+_TABLE_HEADING = r"GPU Name (?:Persistence-M|TCC/WDDM|Driver-Model)"
+_LISTED = (
+    r"(?m)\bGPU ([0-9]{1,3}) ?: (.{1,200}?)"
+    r"(?=( \(UUID)|,? GPU [0-9]+ ?:| Nvidia driver version|$)"
+)
+_PRODUCT = r"(?:Product Name : |<product_name>\s?)([^<\n]{1,200}?)(?= Product \w+ :|\s?<|\n|$)"
+_ON_BUS = (
+    r"(?:VGA compatible|3D|Display) controller[^:\n]{0,20}: NVIDIA Corp\w* "
+    r"(.{1,200}?)(?= \(rev|\n|$| \w\w:\w\w\.)"
+)
 
 
 def read_pasted(text: str) -> Reading:
     """Whatever the text says about a machine. A GPU whose name is not enough has no `cc`."""
-    text = _respaced(text)
+    rows = read_rows(_rows_of_no_other_form(text))
+    text = respaced(text)
     ceilings = re.findall(_CEILING, text)
     if re.search(r"NVSMI LOG|NVIDIA-SMI version|Attached GPUs :", text):
         ceilings += re.findall(_CEILING_IN_LISTING, text)
-    drivers = re.findall(_DRIVER, text) + [driver for _, driver in _csv_rows(text)]
+    drivers = re.findall(_DRIVER, text) + [row.driver for row in rows if row.driver]
     broken = re.search(_BROKEN, text)
     arch = re.search(
-        r"(?:\bOS:|Python platform:|Architecture:|NVRM version:).*?(x86_64|aarch64)", text
+        r"(?:\bOS:|Python platform:|Architecture:|NVRM version:).{0,200}?(x86_64|aarch64)", text
     )
     glibcs = re.findall(r"(?:Libc version: glibc-|ldd \(.{1,60}\) )([0-9]+\.[0-9]+)", text)
     system, notes = _system(text)
     return Reading(
-        gpus=_gpus(text),
+        gpus=_gpus(text, rows),
         driver=lowest(v for v in drivers if is_driver(v)),
         max_cuda=lowest(v for v in ceilings if is_cuda(v)),
         os=system,
@@ -76,38 +92,91 @@ def read_pasted(text: str) -> Reading:
     )
 
 
-def _respaced(text: str) -> str:
-    """The text without colours and blank lines, and with single spaces."""
-    lines = re.sub(r"\x1b\[[0-9;]{0,20}m", "", text).splitlines()
-    return "\n".join(" ".join(words)[:_LONGEST_LINE] for line in lines if (words := line.split()))
+def respaced(text: str) -> str:
+    """The text as a terminal showed it, but with single spaces and no blank lines."""
+    lines = (" ".join(line.split()) for line in _unescaped(text).splitlines())
+    return "\n".join(filter(None, lines))
 
 
-def _gpus(text: str) -> tuple[Gpu, ...]:
+def gpus_shown(text: str) -> int:
+    """How many GPUs nvidia-smi shows at least in respaced text, with their names or without."""
+    attached = re.findall(r"(?:Attached GPUs ?: |<attached_gpus>)([0-9]{1,3})\b", text)
+    in_table = set(re.findall(rf"({_BUS_ID}) (?:On|Off)\b", text))
+    in_list = set(re.findall(r"\(UUID: (GPU-[0-9a-f-]{36})", text))
+    has_table = re.search(_TABLE_HEADING, text) is not None
+    return max(len(in_table), len(in_list), int(has_table), *map(int, attached))
+
+
+def _unescaped(text: str) -> str:
+    """The text without what terminals, Markdown, web pages and logs add to it."""
+    text = re.sub(r"\x1b\[[0-9;]{0,20}m|[\x00\u200b-\u200d\ufeff]|\*\*", "", text)
+    text = re.sub(r"&#?\w{1,8};", lambda found: html.unescape(found[0]), text)
+    text = re.sub(r"<br ?/?>|(?:\\r)?\\n(?![a-z])", "\n", text)
+    text = re.sub(r"\\+([|_*+=#()[\].-])|\\+", lambda found: found[1] or found[0], text)
+    return plain_characters(re.sub("[│┃]", "|", text))
+
+
+def _rows_of_no_other_form(text: str) -> list[str]:
+    """The lines with their tabs, and a blank in the place of each that is not --query-gpu's."""
+    other_form = r"GPU [0-9]+ ?:|Product Name :|NVIDIA Corp"
+    if re.search(f"{_TABLE_HEADING}|{_TABLE_ROW}", respaced(text)):
+        other_form += rf"|\||{_TABLE_ROW}"
+    lines = []
+    for line in _unescaped(text).splitlines():
+        if words := line.split():
+            lines.append("" if re.search(other_form, " ".join(words)) else line)
+    return lines
+
+
+def _gpus(text: str, rows: Sequence[Row]) -> tuple[Gpu, ...]:
     """The GPUs in all of the text's forms. Whole names in one make up for cut ones in another."""
-    gpus: list[Gpu] = []
-    for form in (_queried, _listed, _detailed, _tabled):
-        earlier = {gpu.name or "" for gpu in gpus}
-        gpus += [gpu for gpu in form(text) if not _repeats(gpu.name or "", earlier)]
-    return tuple(gpus or _on_bus(text))
+    gpus = _identified(gpu for row in rows for gpu in row.gpus)
+    for form in (_listed, _detailed, _tabled):
+        gpus += _not_among(form(text), gpus)
+    # lspci has other names for the same cards, and also shows those that the driver has dropped.
+    ccs = {gpu.cc for gpu in gpus}
+    on_bus = _on_bus(text)
+    for gpu in on_bus:
+        if gpu.cc not in ccs and (gpu.cc or len(on_bus) > len(gpus) or not ccs):
+            gpus.append(gpu)
+    return tuple(gpus)
 
 
 def _identified(gpus: Iterable[Gpu]) -> list[Gpu]:
-    """The GPUs with their capabilities, within the limits on repeats and on names."""
-    counts = islice(Counter(gpus).items(), _MOST_NAMES)
-    return [
-        gpu if gpu.cc or not gpu.name else as_reported(gpu.name)
-        for gpu, count in counts
-        for _ in range(min(count, MOST_GPUS))
-    ]
+    """The GPUs with their capabilities, within the limit on repeats."""
+    counts = Counter(gpus)
+    check_names(len(counts))
+    identified = []
+    for gpu, count in counts.items():
+        if gpu.name and not gpu.cc:
+            gpu = as_reported(gpu.name)
+        identified += [gpu] * min(count, MOST_GPUS)
+    return identified
 
 
 def _named(names: Iterable[str]) -> list[Gpu]:
     return _identified(Gpu(name, None) for name in names)
 
 
-def _repeats(name: str, earlier: set[str]) -> bool:
-    start = name.rstrip(". …")
-    return name in earlier or (start != name and any(old.startswith(start) for old in earlier))
+def _not_among(gpus: Sequence[Gpu], earlier: Sequence[Gpu]) -> list[Gpu]:
+    """The GPUs that are left when each earlier one has been paired with one of them at most."""
+    unpaired, left = Counter(earlier), Counter(gpus)
+    # The longest names go first, because a cut one can pair with several.
+    for gpu in sorted(left, key=lambda gpu: -len((gpu.name or "").rstrip(". "))):
+        for old in unpaired:
+            if _is_same(gpu, old):
+                pairs = min(left[gpu], unpaired[old])
+                left[gpu] -= pairs
+                unpaired[old] -= pairs
+    return list(left.elements())
+
+
+def _is_same(gpu: Gpu, old: Gpu) -> bool:
+    if not (gpu.name and old.name):
+        return gpu.cc in (None, old.cc)
+    if gpu.name.endswith("..."):
+        return old.name.startswith(gpu.name.rstrip(". "))
+    return gpu.name == old.name
 
 
 def _tabled(text: str) -> list[Gpu]:
@@ -116,52 +185,36 @@ def _tabled(text: str) -> list[Gpu]:
 
 
 def _listed(text: str) -> list[Gpu]:
-    """nvidia-smi -L, and collect_env."""
-    rows = re.findall(r"(?m)\bGPU ([0-9]{1,2}): (.+?)(?= \(UUID|,? GPU [0-9]|$)", text)
-    gpus = _named(name for _, name in dict.fromkeys(rows))
-    return [gpu for gpu in gpus if gpu.cc or re.match(_BRAND, gpu.name or "")]
+    """nvidia-smi -L, and collect_env. Programs also print lines such as "GPU 0: 45% used"."""
+    rows, doubtful = {}, {}
+    for index, name, uuid in re.findall(_LISTED, text):
+        if uuid or has_brand(name) or is_gpu_name(name):
+            rows[index, name] = name
+        elif re.fullmatch(r"[A-Za-z][\w ()./+-]*", name):
+            doubtful[index, name] = name
+    indexes = {index for index, _ in rows}
+    if rows or "GPU models and configuration" in text:
+        for index, name in doubtful:
+            if index not in indexes:
+                rows[index, name] = name
+    return _named(rows.values())
 
 
 def _detailed(text: str) -> list[Gpu]:
     """nvidia-smi -q, also as XML. Under a vGPU, its licence has a product name too."""
-    names = re.findall(r"(?:Product Name : |<product_name>)([^<\n]+)", text)
+    names = re.findall(_PRODUCT, text)
     return _named(name for name in names if not re.search("Virtual|vGaming|Cloud Gaming", name))
-
-
-def _queried(text: str) -> list[Gpu]:
-    """nvidia-smi --query-gpu."""
-    rows = _identified(gpu for gpu, _ in _csv_rows(text) if any(gpu))
-    # With --format=noheader, names may also stand alone on their lines.
-    return rows or [gpu for gpu in _named(re.findall(f"(?m)^{_BRAND}[^,\n]+", text)) if gpu.cc]
-
-
-def _csv_rows(text: str) -> Iterator[tuple[Gpu, str]]:
-    """GPU and driver, by the header line or, as that is often left out, by their shapes."""
-    header: list[str] = []
-    for line in text.splitlines():
-        cells = [cell.strip(' "') for cell in re.split("[,;]", line.lstrip("> "))]
-        if {"name", "driver_version", "compute_cap"} & set(titles := [c.lower() for c in cells]):
-            header = titles
-            continue
-        if len(cells) != len(header):
-            header = []
-        named = dict(zip(header, cells, strict=False))
-        branded = next((cell for cell in cells if re.match(_BRAND, cell)), "")
-        drivers = [named.get("driver_version", "")] if header else cells if branded else []
-        driver = next((cell for cell in drivers if re.fullmatch(_VERSION, cell)), "")
-        name, cc = named.get("name", branded), named.get("compute_cap", "")
-        if is_cc(cc) or driver or (header and branded):
-            yield Gpu(tidy(name) or None, cc if is_cc(cc) else None), driver
 
 
 def _on_bus(text: str) -> list[Gpu]:
     """lspci, with or without -nn."""
     gpus = []
-    for device in re.findall(r"(?:VGA compatible|3D) controller.*?: NVIDIA Corporation (.+)", text):
+    for device in re.findall(_ON_BUS, text):
         if found := re.search(r"(?:\[10de:|^Device )([0-9a-f]{4})\b", device):
             gpus.append(by_device_id(found[1]))
-        elif found := re.search(r"\[([^]/]+)", device):
-            gpus.append(Gpu(found[1], None))
+        else:
+            found = re.search(r"\[([^]/]+)", device)
+            gpus.append(Gpu(found[1] if found else device, None))
     return _identified(gpus)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gpuenv.errors import InputError
 from gpuenv.machine.model import Gpu, Labels
 from gpuenv.numbers import is_dotted, num
 
@@ -13,6 +14,7 @@ ARCHS = {
     **dict.fromkeys(("aarch64", "arm64"), "aarch64"),
 }
 MOST_GPUS = 64  # of one node; more make no difference to a stack
+MOST_DEVICES = 256  # that a node may list, MIG slices included
 
 
 class Reading(NamedTuple):
@@ -35,6 +37,11 @@ class Node(NamedTuple):
     reading: Reading
     scheduler: str | None = None  # slurm or kubernetes
     labels: Labels = frozenset()
+
+
+def check_devices(count: int) -> None:
+    if count > MOST_DEVICES:
+        raise InputError(f"a node has more GPUs than the limit of {MOST_DEVICES}")
 
 
 def is_cc(text: str) -> bool:

@@ -1,18 +1,27 @@
 """Saved `detect --json` reports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, quoted, tidy
 from gpuenv.machine.hostlist import LONGEST_NAME
 from gpuenv.machine.model import Gpu
-from gpuenv.machine.reading import SYSTEMS, Node, Reading, is_cc, is_cuda, is_driver, is_glibc
+from gpuenv.machine.reading import (
+    SYSTEMS,
+    Node,
+    Reading,
+    check_devices,
+    is_cc,
+    is_cuda,
+    is_driver,
+    is_glibc,
+)
 
 SCHEMA = 1  # the newest schema of a report whose machine can be read here
 
 
-def from_json(report: dict[str, Any], default_name: str) -> list[Node]:
+def from_json(report: dict[str, Any], default_name: str) -> Iterator[Node]:
     """The machine of a report, or each node if that is a cluster."""
     schema = report.get("schema")
     if schema is None:
@@ -22,16 +31,22 @@ def from_json(report: dict[str, Any], default_name: str) -> list[Node]:
         raise InputError(f"it has schema {schema!r:.20}, and this gpuenv reads {SCHEMA}: {advice}")
     machine = report["machine"]
     if groups := machine.get("groups"):
-        kinds = [(group["nodes"], _reading(group)) for group in groups]
-        return [
-            Node(tidy(name, LONGEST_NAME), reading) for names, reading in kinds for name in names
-        ]
-    return [Node(tidy(report.get("host") or default_name, LONGEST_NAME), _reading(machine))]
+        for group in groups:
+            reading = _reading(group)
+            for name in group["nodes"]:
+                yield Node(tidy(name, LONGEST_NAME), reading)
+    else:
+        yield Node(tidy(report.get("host") or default_name, LONGEST_NAME), _reading(machine))
 
 
 def _reading(machine: dict[str, Any]) -> Reading:
+    for key in machine:
+        if key != key.strip().lower():
+            raise InputError(f"the key {quoted(key)} must be in lower case, with no spaces")
+    gpus = machine.get("gpus") or ()
+    check_devices(len(gpus))
     return Reading(
-        gpus=tuple(map(_gpu, machine.get("gpus") or ())),
+        gpus=tuple(map(_gpu, gpus)),
         driver=_field(machine, "driver", is_driver),
         # 0.0 is the ceiling of a driver that is older than every toolkit.
         max_cuda=_field(machine, "max_cuda", lambda text: is_cuda(text) or text == "0.0"),

@@ -1,21 +1,23 @@
 """Slurm's node listings: `sinfo` with a GRES column, and `scontrol show nodes`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, quoted, tidy
 from gpuenv.machine.host import host_glibc
 from gpuenv.machine.hostlist import check_count, expand
 from gpuenv.machine.model import Gpu, Labels
-from gpuenv.machine.reading import ARCHS, MOST_GPUS, Node, Reading
+from gpuenv.machine.reading import ARCHS, MOST_GPUS, Node, Reading, check_devices
 
 SINFO = 'sinfo -o "%N %G %f"'
 SRUN = "srun -N NODES --ntasks-per-node=1 --gres=gpu:1 gpuenv detect --json > nodes.json"
 
 _LONGEST_FIELD = 4096
+_LONGEST_ROW = 2**20
+_MOST_DESCRIPTION = 2**21  # characters in all the different GRES, features and partitions
 _COLUMNS = {
     "NODELIST": "nodes",
     "HOSTNAMES": "nodes",
@@ -31,41 +33,49 @@ _MIG_PROFILE = r"(?i)(mig[_-]?)?([0-9]c[._])?[0-9]g[._-]?[0-9]+gb.*"
 _CC_FEATURE = r"(?i)(?:(?:gpu|cuda)_?)?(?:cc|sm)[_:-]?([1-9][0-9]?)\.?([0-9])"
 
 
+class _Entry(NamedTuple):
+    """A row or record of a listing."""
+
+    nodes: str
+    gres: str
+    features: str = ""
+    partitions: str = ""
+    arch: str = ""
+
+
 def read_slurm(text: str) -> list[Node] | None:
     """The nodes of a listing, or None if the text is not one."""
     if "NodeName=" in text:
-        return list(_scontrol(text))
-    if not re.search(r"\bNODELIST\b|\bGRES\b|[ \t|;,]gpu:\w", text) or "NVIDIA-SMI" in text:
+        return _nodes(_scontrol(text))
+    if "NVIDIA-SMI" in text:
         return None
-    nodes: list[Node] = []
-    for row in _sinfo_rows(text):
-        nodes += _nodes(
-            row["nodes"], *(row.get(key, "") for key in ("gres", "features", "partitions"))
-        )
-        check_count(len(nodes))
-    return nodes
+    if not re.search(r"\bNODELIST\b|\bGRES\b|[ \t|;,]gpu:\w", text[:_LONGEST_ROW]):
+        return None
+    return _nodes(_Entry(**row) for row in _sinfo_rows(text))
 
 
-def from_json(item: dict[str, Any]) -> list[Node]:
-    """An entry of `scontrol show nodes --json`, whose lists were once comma-joined text."""
+def from_json(items: Iterable[dict[str, Any]]) -> list[Node]:
+    """The nodes of `scontrol show nodes --json`."""
+    return _nodes(map(_json_entry, items))
+
+
+def _json_entry(item: dict[str, Any]) -> _Entry:
+    """Its lists were once comma-joined text."""
     fields = (item.get(key) or "" for key in ("gres", "features", "partitions", "architecture"))
-    return _nodes(item["name"], *(f if isinstance(f, str) else ",".join(f) for f in fields))
+    return _Entry(item["name"], *(f if isinstance(f, str) else ",".join(f) for f in fields))
 
 
-def _scontrol(text: str) -> Iterator[Node]:
-    count = 0
+def _scontrol(text: str) -> Iterator[_Entry]:
     check_count(text.count("NodeName="))
     for record in text.split("NodeName=")[1:]:
         features = _value(record, "AvailableFeatures") or _value(record, "Features")
-        nodes = _nodes(
+        yield _Entry(
             "".join(record.split(None, 1)[:1]),
             _value(record, "Gres"),
             features or _value(record, "Feature"),
             _value(record, "Partitions"),
             _value(record, "Arch"),
         )
-        check_count(count := count + len(nodes))
-        yield from nodes
 
 
 def _value(record: str, key: str) -> str:
@@ -78,7 +88,9 @@ def _value(record: str, key: str) -> str:
 
 def _sinfo_rows(text: str) -> Iterator[dict[str, str]]:
     header = None
-    for line in text.splitlines():
+    for line in text.split("\n"):
+        if len(line) > _LONGEST_ROW:
+            raise InputError(f"a line is longer than the limit of {_LONGEST_ROW:,} characters")
         if ("GRES" in line or "NODELIST" in line) and "sinfo " not in line:
             titles = _cells(line := line[:_LONGEST_FIELD])
             if not {"nodes", "gres"} <= {_COLUMNS.get(title) for title in titles}:
@@ -127,11 +139,23 @@ def _bare_row(line: str) -> dict[str, str]:
     return dict(zip(("nodes", "gres", "features"), cells, strict=False))
 
 
-def _nodes(hostlist: str, gres: str, features: str, partitions: str, arch: str = "") -> list[Node]:
-    reading, labels = _kind(gres, features, partitions, arch)
-    if not reading.gpus and not reading.notes:
-        return []
-    return [Node(name, reading, "slurm", labels) for name in expand(hostlist)]
+def _nodes(entries: Iterable[_Entry]) -> list[Node]:
+    nodes: list[Node] = []
+    kinds: dict[tuple[str, ...], tuple[Reading, Labels]] = {}
+    described = 0
+    for entry in entries:
+        fields = entry[1:]
+        if fields not in kinds:
+            described += sum(map(len, fields))
+            if described > _MOST_DESCRIPTION:
+                limit = f"{_MOST_DESCRIPTION:,} characters"
+                raise InputError(f"the different GRES and features pass the limit of {limit}")
+            kinds[fields] = _kind(*fields)
+        reading, labels = kinds[fields]
+        if reading.gpus or reading.notes:
+            nodes += (Node(name, reading, "slurm", labels) for name in expand(entry.nodes))
+            check_count(len(nodes))
+    return nodes
 
 
 @lru_cache(maxsize=1024)
@@ -157,6 +181,7 @@ def _kind(gres: str, features: str, partitions: str, arch: str) -> tuple[Reading
             feature, gpu = featured
             notes.append(f"Took the Slurm feature {tidy(feature)} to name the GPU.")
         gpus += [gpu] * min(count, MOST_GPUS)
+        check_devices(len(gpus))
     archs = [ARCHS[word] for word in map(str.lower, words) if word in ARCHS]
     reading = Reading(
         gpus=tuple(gpus),
@@ -170,7 +195,7 @@ def _kind(gres: str, features: str, partitions: str, arch: str) -> tuple[Reading
 
 def _gpu_gres(gres: str) -> Iterator[tuple[str, int]]:
     """The types and counts in "gpu:a100:4(S:0,1),gpu:2,shard:8"."""
-    for entry in re.sub(r"\([^()]*\)", "", gres).split(",")[:MOST_GPUS]:
+    for entry in re.sub(r"\([^()]*\)", "", gres).split(","):
         name, *fields = entry.replace(":no_consume", "").split(":")
         count = int(fields.pop()) if fields and re.fullmatch("[0-9]{1,9}", fields[-1]) else 1
         if name == "gpu" and count:

@@ -1,0 +1,166 @@
+"""The rows of `nvidia-smi --query-gpu`, with or without a header, also after a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gpuenv.errors import InputError
+from gpuenv.machine.gpus import generations, identify, quoted, tidy
+from gpuenv.machine.mentions import check_names, has_brand, is_gpu_name
+from gpuenv.machine.model import Gpu
+from gpuenv.machine.reading import is_cc, is_driver
+from gpuenv.numbers import num
+
+_LONGEST_ROW = 10_000
+_TITLES = {
+    **dict.fromkeys(("name", "gpu_name", "product_name"), "name"),
+    **dict.fromkeys(("driver_version", "driver"), "driver"),
+    **dict.fromkeys(("compute_cap", "compute_capability"), "cc"),
+}
+_FULL_DRIVER = r"[3-9][0-9]{2}\.[0-9]{1,3}\.[0-9]{2}"
+_SHORT_DRIVER = r"[0-9]{3,4}\.(?!00)[0-9]{2,3}"  # a power limit is whole watts, as in 350.00
+_FIRST_QUERY_BRANCH = 304
+_BRANCH_MARGIN = 20  # a GPU may work on a branch or two before the first that lists it
+# Cells that begin with a letter and are no name: states, ids, and the label of a version.
+_NO_NAME = (
+    r"(?i)N/A|P[0-9]+|GPU-.*|(?:En|Dis)abled|Default|(?:Not )?Active|Yes|No|nvidia|nvidia-.*"
+    r"|.*(?:driver|version).*"
+)
+
+
+class Row(NamedTuple):
+    gpus: tuple[Gpu, ...]
+    driver: str | None
+
+
+def read_rows(lines: Iterable[str]) -> list[Row]:
+    """The rows that tell of a GPU or a driver. A blank line ends the rows under a header."""
+    rows = []
+    header: list[str] = []
+    loose: list[list[str]] = []
+    for line in lines:
+        cells = _cells(line)
+        titles = [_TITLES.get(re.sub(r"[ .-]", "_", cell.lower()), "") for cell in cells]
+        if any(titles) and not any(re.fullmatch("[0-9.]+", c) or is_gpu_name(c) for c in cells):
+            header, cells = titles, []
+        elif header and (row := _under_header(header, cells)):
+            rows.append(row)
+            cells = []
+        elif not line:
+            header = []
+        loose.append(cells)
+    return rows + _without_header(loose)
+
+
+def _cells(line: str) -> list[str]:
+    if len(line) > _LONGEST_ROW:
+        return []
+    line = line.lstrip("> ").strip(" `")
+    # Beside one of the others, a comma is a decimal mark.
+    delimiter = next((mark for mark in "\t;|" if mark in line.strip()), ",")
+    if delimiter == "\t" and ",\t" in line:
+        line, delimiter = line.replace("\t", " "), ","
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return [re.sub(r"^([0-9]+),([0-9]{1,2})$", r"\1.\2", " ".join(cell.split())) for cell in cells]
+
+
+def _under_header(header: Sequence[str], cells: Sequence[str]) -> Row | None:
+    """The row, or None if it does not fit the header."""
+    if len(cells) != len(header):
+        return None
+    values = dict(zip(header, cells, strict=True))
+    name, cc, driver = (values.get(key, "") for key in ("name", "cc", "driver"))
+    if re.fullmatch("[0-9]{1,2}", cc):  # a spreadsheet saves 8.0 as 8
+        cc += ".0"
+    # A rule under the header has no name, and neither has the prompt after a single column.
+    if not re.search(r"\w", name) or (len(cells) == 1 and re.search(r"[$#:=]", name)):
+        name = ""
+    if not (name or is_cc(cc) or is_driver(driver)):
+        return None
+    gpu = Gpu(tidy(name) or None, cc if is_cc(cc) else None)
+    shows_gpu = "name" in header or "cc" in header
+    return Row((gpu,) if shows_gpu else (), driver if is_driver(driver) else None)
+
+
+def _without_header(table: Sequence[Sequence[str]]) -> list[Row]:
+    """Rows by the looks of their cells. One that is shaped like a GPU's row is a GPU's row too."""
+    names = [_names_in(cells) for cells in table]
+    shapes = set()
+    for cells, found in zip(table, names, strict=True):
+        if found and len(cells) > 1:
+            shapes.add((len(cells), cells.index(found[0])))
+    columns = dict(shapes)
+    for order, step in ((range(len(table)), -1), (reversed(range(len(table))), 1)):
+        for place in order:
+            cells, beside = table[place], place + step
+            if names[place] or not (0 <= beside < len(table) and names[beside]):
+                continue
+            if len(cells) == len(table[beside]) == 1 and _may_be_model(cells[0]):
+                names[place] = [cells[0]]
+            elif len(cells) in columns and _may_be_name(cells[columns[len(cells)]]):
+                names[place] = [cells[columns[len(cells)]]]
+    check_names(len({name for found in names for name in found}))
+
+    rows = []
+    for cells, found in zip(table, names, strict=True):
+        if found or (_has_full_driver(cells) and _capabilities(cells)):
+            rows.append(_by_looks(found, cells))
+    return rows
+
+
+def _names_in(cells: Sequence[str]) -> list[str]:
+    if names := [cell for cell in cells if is_gpu_name(cell)]:
+        return names
+    possible = [cell for cell in cells if _may_be_name(cell)]
+    if _has_full_driver(cells):
+        return possible[:1]
+    if any(re.fullmatch(f"{_SHORT_DRIVER}|[0-9]+ MiB", cell) or is_cc(cell) for cell in cells):
+        return [cell for cell in possible if has_brand(cell)]
+    return []
+
+
+def _may_be_name(cell: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z][\w ()./+-]*", cell)) and not re.fullmatch(_NO_NAME, cell)
+
+
+def _may_be_model(line: str) -> bool:
+    """Whether a line in a list of bare names is one of them, and no title or remark."""
+    is_short = _may_be_name(line) and len(line.split()) <= 5
+    return is_short and (has_brand(line) or bool(re.fullmatch(r"[^.]*[0-9][^.]*", line)))
+
+
+def _has_full_driver(cells: Sequence[str]) -> bool:
+    return any(re.fullmatch(_FULL_DRIVER, cell) for cell in cells)
+
+
+def _capabilities(cells: Sequence[str]) -> set[str]:
+    known = {generation.cc for generation in generations()}
+    newest = num(generations()[-1].cc)
+    return {c for c in cells if is_cc(c) and (c in known or newest < num(c) < (newest[0] + 10,))}
+
+
+def _by_looks(names: Sequence[str], cells: Sequence[str]) -> Row:
+    ccs = _capabilities(cells)
+    stated = ccs.pop() if len(ccs) == 1 else None
+    gpus = [Gpu(tidy(name), identify(name).cc or stated) for name in names] or [Gpu(None, stated)]
+    return Row(tuple(gpus), _driver_among(cells, gpus[0]))
+
+
+def _driver_among(cells: Sequence[str], gpu: Gpu) -> str | None:
+    """The cell that can be this GPU's driver. With `nounits`, watts have the same shape."""
+    for cell in cells:
+        if re.fullmatch(_FULL_DRIVER, cell):
+            return cell
+    oldest = _FIRST_QUERY_BRANCH
+    for generation in generations():
+        if generation.cc == gpu.cc and generation.first_driver:
+            oldest = max(oldest, num(generation.first_driver)[0] - _BRANCH_MARGIN)
+    numbers = [cell for cell in cells if re.fullmatch(_SHORT_DRIVER, cell) and is_driver(cell)]
+    possible = sorted({number for number in numbers if num(number)[0] >= oldest})
+    if len(possible) > 1:
+        raise InputError(
+            f"the driver of {quoted(gpu.name or 'a GPU')} could be {possible[0]} or {possible[1]}:"
+            " keep the header line of --query-gpu"
+        )
+    return possible[0] if possible else None
