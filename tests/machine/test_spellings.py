@@ -41,9 +41,12 @@ SPELLINGS = """
 1 8.0 NVIDIA A100 Tensor Core GPU | NVIDIA Ampere A100 | A100 PCIe x16 | Ａ１００
 1 9.0 NVIDIA H100 Tensor Core | p5.4xlarge | Standard_NC40ads_H100_v5 | GH200 Grace Hopper Superchip
 1 12.0 RTX 6000 Pro | RTX 6000 Blackwell | ASUS ROG Astral RTX 5090 32GB | g7e.2xlarge | 5070Ti
+1 8.9 MSI GeForce RTX 4090 GAMING X 24G | MSI RTX 4090 Suprim X 24
+1 8.6 Quadro RTX A5000
+1 9.0 H100SXM
 1 3.7 p2.xlarge | Standard_NC6
 1 6.2 Jetson TX2
-1 8.7 Jetson Orin NX 16 | Jetson AGX Orin 64GB Developer Kit
+1 8.7 Jetson Orin NX 16 | Jetson Orin Nano Super | Jetson AGX Orin 64GB Developer Kit
 2 7.5 2x Tesla T4 | 2xT4 | T4 x2 | T4x2 | 2 x T4 | 2×T4 | T4*2 | GPU T4 x2 | T4 (x2)
 2 7.5 T4:2 | two T4s
 2 8.6 双卡3090 | 两张3090 | 3090双卡 | dual RTX 3090 | 2x3090 | 3090x2 | 2 RTX 3090 | RTX 3090 2x

@@ -18,10 +18,10 @@ _BEFORE = (
     rf"| ?{_MEASURE_WORD} ?| (?=[a-z])(?!(?:gi?b?|go)\b))(?P<name>.+)"
 )
 _DETAILS = r"(?P<details>(?: ?\(?(?:\d+ ?gi?b?|gpus?|cards?|nvlink|sli|sxm\d?|pcie)\)?){0,3})"
-# The X of RTX, TX2, NX and TITAN X is part of the name.
-_TIMES = r"(?:(?<![tn])(?<!ag)(?<!titan[ _-])x|[*:])"
+# The X of RTX, TX2, NX, TITAN X and Gaming X is part of the name.
+_TIMES = r"(?:(?<![tn])(?<!ag)(?<!titan[ _-])(?<!gaming )(?<!suprim )x|[*:])"
 _AFTER = (
-    rf"(?P<name>\S.*?[^\s\d]|\S.+?\d|[a-z]\d) ?\(?{_TIMES} ?(?P<count>\d\d?)\)?{_DETAILS}",
+    rf"(?P<name>\S.*?[^\s\d]|\S.+?\d|[a-z]\d) ?\(?{_TIMES} ?(?P<count>\d\d?)(?!\d)\)?{_DETAILS}",
     rf"(?P<name>\S.+?) \(?(?P<count>\d\d?) ?(?:x|gpus|cards|{_MEASURE_WORD})\)?{_DETAILS}",
 )
 # The fans of a Ventus 2X or a Twin X2, and the lanes of a slot.

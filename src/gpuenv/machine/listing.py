@@ -18,6 +18,7 @@ from gpuenv.text import listed
 
 FILE_LIMIT = 128 * 2**20
 PASTED_LIMIT = 2**20
+MOST_PASTED_LINES = 50_000
 # Each line and each JSON value costs about 100 bytes of memory, however short it is in the file.
 MOST_LINES = 5_000_000
 MOST_JSON_MARKS = 5_000_000
@@ -78,6 +79,8 @@ def _from_pasted(text: str, name: str) -> list[Node]:
 
     if len(text) > PASTED_LIMIT:
         raise InputError(f"pasted output has a limit of {PASTED_LIMIT // 2**20} MiB. {_FORMS}")
+    if text.count("\n") > MOST_PASTED_LINES:
+        raise InputError(f"pasted output has a limit of {MOST_PASTED_LINES:,} lines. {_FORMS}")
     reading = read_pasted(text)
     text = respaced(text)
     if re.search(r"\bNODELIST\b.{0,200}\bGRES\b|\sgpu:\w+:[0-9]", text):

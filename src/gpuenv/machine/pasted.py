@@ -59,6 +59,8 @@ _LISTED = (
     r"(?m)\bGPU ([0-9]{1,3}) ?: (.{1,200}?)"
     r"(?=( \(UUID)|,? GPU [0-9]+ ?:| Nvidia driver version|$)"
 )
+_ALONE = r"GPU models and configuration: (?!GPU [0-9]|Could not|Nvidia driver)(.{1,100})\n"
+_IN_DEVICE_QUERY = r'\bDevice ([0-9]{1,3}): "([^"\n]{1,100})"'
 _PRODUCT = r"(?:Product Name : |<product_name>\s?)([^<\n]{1,200}?)(?= Product \w+ :|\s?<|\n|$)"
 _ON_BUS = (
     r"(?:VGA compatible|3D|Display) controller[^:\n]{0,20}: NVIDIA Corp\w* "
@@ -131,7 +133,7 @@ def _rows_of_no_other_form(text: str) -> list[str]:
 def _gpus(text: str, rows: Sequence[Row]) -> tuple[Gpu, ...]:
     """The GPUs in all of the text's forms. Whole names in one make up for cut ones in another."""
     gpus = _identified(gpu for row in rows for gpu in row.gpus)
-    for form in (_listed, _detailed, _tabled):
+    for form in (_listed, _detailed, _tabled, _in_device_query):
         gpus += _not_among(form(text), gpus)
     # lspci has other names for the same cards, and also shows those that the driver has dropped.
     ccs = {gpu.cc for gpu in gpus}
@@ -190,14 +192,19 @@ def _listed(text: str) -> list[Gpu]:
     for index, name, uuid in re.findall(_LISTED, text):
         if uuid or has_brand(name) or is_gpu_name(name):
             rows[index, name] = name
-        elif re.fullmatch(r"[A-Za-z][\w ()./+-]*", name):
+        elif not re.search(r"[%:=]|[0-9] ?(?:MiB|W|C)\b", name):
             doubtful[index, name] = name
     indexes = {index for index, _ in rows}
     if rows or "GPU models and configuration" in text:
         for index, name in doubtful:
             if index not in indexes:
                 rows[index, name] = name
-    return _named(rows.values())
+    return _named(rows.values() or re.findall(_ALONE, text))
+
+
+def _in_device_query(text: str) -> list[Gpu]:
+    """The deviceQuery of CUDA's samples."""
+    return _named(name for _, name in dict.fromkeys(re.findall(_IN_DEVICE_QUERY, text)))
 
 
 def _detailed(text: str) -> list[Gpu]:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpuenv.errors import InputError
-from gpuenv.machine.gpus import generations, identify, quoted, tidy
+from gpuenv.machine.counts import counted
+from gpuenv.machine.gpus import NAME_LIMIT, generations, identify, quoted, tidy
 from gpuenv.machine.mentions import check_names, has_brand, is_gpu_name
 from gpuenv.machine.model import Gpu
-from gpuenv.machine.reading import is_cc, is_driver
+from gpuenv.machine.reading import MOST_GPUS, is_cc, is_driver
 from gpuenv.numbers import num
 
 _LONGEST_ROW = 10_000
@@ -56,7 +57,7 @@ def read_rows(lines: Iterable[str]) -> list[Row]:
 def _cells(line: str) -> list[str]:
     if len(line) > _LONGEST_ROW:
         return []
-    line = line.lstrip("> ").strip(" `")
+    line = re.sub(r"^[> ]*(?:[*•-] )?", "", line).strip(" `")
     # Beside one of the others, a comma is a decimal mark.
     delimiter = next((mark for mark in "\t;|" if mark in line.strip()), ",")
     if delimiter == "\t" and ",\t" in line:
@@ -86,32 +87,45 @@ def _under_header(header: Sequence[str], cells: Sequence[str]) -> Row | None:
 def _without_header(table: Sequence[Sequence[str]]) -> list[Row]:
     """Rows by the looks of their cells. One that is shaped like a GPU's row is a GPU's row too."""
     names = [_names_in(cells) for cells in table]
-    shapes = set()
-    for cells, found in zip(table, names, strict=True):
-        if found and len(cells) > 1:
-            shapes.add((len(cells), cells.index(found[0])))
-    columns = dict(shapes)
+    # Once down and once up, so that the shape passes from row to row in both directions.
     for order, step in ((range(len(table)), -1), (reversed(range(len(table))), 1)):
         for place in order:
-            cells, beside = table[place], place + step
-            if names[place] or not (0 <= beside < len(table) and names[beside]):
-                continue
-            if len(cells) == len(table[beside]) == 1 and _may_be_model(cells[0]):
-                names[place] = [cells[0]]
-            elif len(cells) in columns and _may_be_name(cells[columns[len(cells)]]):
-                names[place] = [cells[columns[len(cells)]]]
+            beside = place + step
+            if not names[place] and 0 <= beside < len(table) and names[beside]:
+                names[place] = _names_beside(table[place], table[beside], names[beside][0])
     check_names(len({name for found in names for name in found}))
 
     rows = []
     for cells, found in zip(table, names, strict=True):
         if found or (_has_full_driver(cells) and _capabilities(cells)):
-            rows.append(_by_looks(found, cells))
+            rows.append(_by_looks(found[:MOST_GPUS], cells))
     return rows
+
+
+def _names_beside(cells: Sequence[str], neighbour: Sequence[str], its_name: str) -> list[str]:
+    """The name in a row, going by the GPU's row next to it."""
+    if len(cells) == len(neighbour) == 1:
+        return [cell for cell in cells if _may_be_model(cell)]
+    if its_name not in neighbour or len(cells) < 2:
+        return []
+    column = neighbour.index(its_name)
+    if column >= len(cells) or not cells[column]:
+        return []
+    # A title has no figure where a GPU's row has one.
+    for place, (cell, other) in enumerate(zip(cells, neighbour, strict=False)):
+        if place != column and cell[:1].isdigit() and other[:1].isdigit():
+            return [cells[column]]
+    if len(cells) == len(neighbour) and _may_be_name(cells[column]):
+        return [cells[column]]
+    return []
 
 
 def _names_in(cells: Sequence[str]) -> list[str]:
     if names := [cell for cell in cells if is_gpu_name(cell)]:
         return names
+    if len(cells) == 1 and re.match(r"[0-9]{1,2} ?x", cells[0]):
+        count, name = counted(cells[0][:NAME_LIMIT])
+        return [name] * count if is_gpu_name(name) else []
     possible = [cell for cell in cells if _may_be_name(cell)]
     if _has_full_driver(cells):
         return possible[:1]
@@ -126,8 +140,9 @@ def _may_be_name(cell: str) -> bool:
 
 def _may_be_model(line: str) -> bool:
     """Whether a line in a list of bare names is one of them, and no title or remark."""
-    is_short = _may_be_name(line) and len(line.split()) <= 5
-    return is_short and (has_brand(line) or bool(re.fullmatch(r"[^.]*[0-9][^.]*", line)))
+    if len(line.split()) > 5 or not re.fullmatch(r"\w[\w ()/+-]+", line):
+        return False
+    return not re.fullmatch(_NO_NAME, line) and (has_brand(line) or bool(re.search("[0-9]", line)))
 
 
 def _has_full_driver(cells: Sequence[str]) -> bool:

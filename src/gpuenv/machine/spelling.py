@@ -27,7 +27,7 @@ _COMPUTER_MAKER = r"dell|hpe?|lenovo|acer|supermicro|cisco|ibm|fujitsu"
 _TRADE_WORD = (
     r"graphics?|video|cards?|gpus|accelerator|computing|processor|module|tensor|cores?|memory"
     r"|vram|ram|ecc|passive|active|turbo|blower|professional|workstation|server|desktop|vws|fe"
-    r"|data|center|datacenter|superchip|grace|architecture|lovelace|devkit"
+    r"|data|center|datacenter|superchip|grace|architecture|lovelace|devkit|colab|kaggle"
 )
 _SPECIFICATION = (
     r"\b(?:o?\d+ ?(?:gi?b?|go|mi?b|bits?|[mg]hz|w|gbps|hz|cuda cores|cores)"
@@ -82,6 +82,7 @@ def simpler_names(name: str) -> Iterator[str]:
     if re.search(_NVIDIA, text):
         bare = _without(_COMPUTER_MAKER + r"|[^\x00-\x7f]+", bare)
     yield bare
+    yield re.sub(r"(?<=\d)(?=sxm|pcie|nvl)|\bquadro(?= (?:rtx )?a\d)|(?<=nano) super", " ", bare)
     yield re.sub(r"\b(?:rtx ?)?(\d[05]00) ?(?:pro|blackwell)\b", r"rtx pro \1", bare)
     yield _without(_ARCHITECTURES, bare)
     if geforce := _geforce_in(text):
