@@ -20,10 +20,10 @@ import uv
 
 import gpuenv
 from gpuenv.index.load import shipped_index
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.model.machine import Gpu, Machine
 from gpuenv.numbers import num
 from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.specs import make_manifest
 
 GPUENV = str(Path(sys.executable).with_name("gpuenv"))
 HELLO = "import typer\n\ndef main(name: str = 'world'):\n    print(name)\n\ntyper.run(main)\n"
@@ -115,12 +115,9 @@ def solving_time(copies: int, driver: str) -> float:
             for release in [".".join(map(str, (*num(build.release), copy)))]
         ]
         builds.sort(key=lambda build: num(build.release), reverse=True)
-        index = index.with_builds("torch", builds)
-        index._libraries = {
-            name: tuple(library for library in index.libraries(name) for _ in range(copies))
-            for name in ("cuda", "cudnn", "nccl")
-        }
-        request = make_request(index, ["torch"])
+        libraries = {name: index.libraries(name) * copies for name in ("cuda", "cudnn", "nccl")}
+        index.builds, index.libraries = {"torch": builds}.get, libraries.get
+        request = make_manifest(index, ["torch"])
         start = time.process_time()
         solve(request, Machine(gpus=(Gpu(None, "6.1"),), driver=driver), index)
         times.append(time.process_time() - start)

@@ -24,7 +24,7 @@ from uv import find_uv_bin
 from gpuenv.formats import lock_files
 from gpuenv.index.load import load_index
 from gpuenv.machine.target import target
-from gpuenv.report import Report
+from gpuenv.model.report import Report
 
 GPUENV = [sys.executable, "-m", "gpuenv"]
 GPU, DRIVER = "T4", "535"

@@ -20,12 +20,12 @@ from proof.results import proof_of, record
 from proof.trial import trial
 from proof.workshop import Failure, InstallFailure, Workshop
 
-from gpuenv.environments.examine import examine
+from gpuenv.answers import check_prefix
 from gpuenv.index.load import Index, load_index
 from gpuenv.index.records import Proof
 from gpuenv.machine.host import host_glibc
+from gpuenv.model.report import Report
 from gpuenv.numbers import num
-from gpuenv.report import Report
 
 OLDER_PYTHONS = 2  # how many to try when the newest cannot install the stack
 
@@ -113,7 +113,7 @@ def cross_check(report: Report, proof: Proof, index: Index, shop: Workshop) -> N
     """Say so if `gpuenv check --prefix` comes to another verdict."""
     if proof.installer == "pip" and report.recipe and report.recipe.variables:
         return  # the user exports those, so the environment's files do not have them
-    verdict = examine(shop.prefix, report.machine, index, run=proof.installer == "conda")
+    verdict = check_prefix(shop.prefix, report.machine, index, run=proof.installer == "conda")
     if (verdict.status in ("ok", report.status)) != proof.passed:
         said = (finding.message for finding in verdict.findings)
         print(f"  But check --prefix says {verdict.status}.", *said, flush=True)

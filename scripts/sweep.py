@@ -17,22 +17,22 @@ from typing import Any
 
 import typer
 
+from gpuenv import answers
+from gpuenv.checking.check import check_manifest
 from gpuenv.cli.flags import MachineFlags, RequestFlags, takes_flags
-from gpuenv.cli.solve import FormatFlag, format_of, installer_of
+from gpuenv.cli.solve import FormatFlag
+from gpuenv.formats.registry import format_to_write
 from gpuenv.index.load import Index, shipped_index
-from gpuenv.machine.gpus import generations
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.report import Report
 from gpuenv.numbers import num, series
-from gpuenv.report import Report
-from gpuenv.request import Request
+from gpuenv.reporting.commands import to_args
 from gpuenv.rules.case import Case
 from gpuenv.rules.driver import drives
-from gpuenv.solver.arguments import to_args
-from gpuenv.solver.check import check
 from gpuenv.solver.search import find
 from gpuenv.solver.solve import solve
-from gpuenv.solver.suggest import with_alternatives
-from gpuenv.specs import make_request
+from gpuenv.specs import make_manifest
 
 INDEX = shipped_index()
 
@@ -44,7 +44,7 @@ def all_series(framework: str, index: Index = INDEX) -> list[str]:
 def cases(frameworks: Sequence[str], os: str) -> Iterator[tuple[str, str, Machine]]:
     for framework in frameworks:
         for release in all_series(framework):
-            for known in generations():
+            for known in INDEX.capabilities:
                 for branch in INDEX.drivers:
                     machine = Machine(os, gpus=(Gpu(None, known.cc),), driver=branch.branch)
                     knows = num(branch.branch) >= num(known.first_driver or "")
@@ -52,8 +52,8 @@ def cases(frameworks: Sequence[str], os: str) -> Iterator[tuple[str, str, Machin
                         yield framework, release, machine
 
 
-def request_for(framework: str, release: str) -> Request:
-    return make_request(INDEX, [f"{INDEX.frameworks[framework].short}=={release}"])
+def request_for(framework: str, release: str) -> Manifest:
+    return make_manifest(INDEX, [f"{INDEX.frameworks[framework].short}=={release}"])
 
 
 @cache
@@ -65,14 +65,14 @@ def works(framework: str, release: str, machine: Machine) -> bool:
 def _parser() -> Any:
     @takes_flags
     def read(wanted: RequestFlags, where: MachineFlags, kind: FormatFlag = None) -> None:
-        _parsed.append((wanted.request(INDEX, installer_of(format_of(kind))), where.load()))
+        _parsed.append((wanted.manifest(INDEX, None, format_to_write(kind).name), where.load()))
 
     app = typer.Typer()
     app.command()(read)
     return typer.main.get_command(app)
 
 
-_parsed: list[tuple[Request, Machine]] = []
+_parsed: list[tuple[Manifest, Machine]] = []
 
 
 @cache
@@ -88,7 +88,7 @@ def faults_of_solution(report: Report, framework: str) -> Iterator[str]:
         yield "the solution is above the ceiling"
     # Naming an optional cuDNN tells `check` that it is in use, which `solve` does not assume.
     optional = any(build.cudnn_from == "optional" for build in INDEX.builds(framework))
-    given = make_request(
+    given = make_manifest(
         INDEX,
         [f"{pin.name}=={pin.version}" for pin in stack.frameworks],
         python=stack.python,
@@ -96,7 +96,7 @@ def faults_of_solution(report: Report, framework: str) -> Iterator[str]:
         cudnn=stack.cudnn.version if stack.cudnn and not optional else None,
         nccl=stack.nccl and stack.nccl.version,
     )
-    if check(given, report.machine, INDEX).status not in ("ok", report.status):
+    if check_manifest(given, report.machine, INDEX).status not in ("ok", report.status):
         yield "the solution does not pass check"
 
 
@@ -121,9 +121,8 @@ def faults_of_failure(report: Report, framework: str, release: str) -> Iterator[
 def audit(framework: str, release: str, machine: Machine) -> tuple[str, float, list[str]]:
     """The request's status, the processor time of its answer, and what is wrong with it."""
     request, start = request_for(framework, release), time.process_time()
-    report = solve(request, machine, INDEX)
-    if report.status != "ok":
-        report = with_alternatives(report, request, INDEX)
+    asked = answers.Question(request, machine, INDEX)
+    report = answers.with_ways_out(asked, answers.solve(asked), improve=True)
     seconds = time.process_time() - start
     if report.recipe:
         return report.status, seconds, list(faults_of_solution(report, framework))
@@ -132,7 +131,7 @@ def audit(framework: str, release: str, machine: Machine) -> tuple[str, float, l
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("frameworks", nargs="*", default=list(INDEX.frameworks))
+    parser.add_argument("frameworks", nargs="*", default=list(INDEX.main_frameworks))
     parser.add_argument("--every", type=int, default=1, help="try only every Nth request")
     parser.add_argument("--os", default="linux")
     options = parser.parse_args()

@@ -11,9 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpuenv.environments import conda
-from gpuenv.environments.fetcher import Fetcher
-from gpuenv.environments.workspace import Workspace
+from gpuenv.locking import conda
+from gpuenv.locking.fetcher import Fetcher
+from gpuenv.locking.workspace import Workspace
 from gpuenv.machine.probe import probe
 from gpuenv.network import settings
 

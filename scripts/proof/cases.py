@@ -8,11 +8,12 @@ from packaging.version import Version
 
 from gpuenv.index.load import Index
 from gpuenv.index.records import Build
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.model.report import Report
 from gpuenv.numbers import num, series
-from gpuenv.report import Report
+from gpuenv.reporting.reports import report_of
 from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.specs import make_manifest
 
 SERIES = {
     "torch": ">=1.0",
@@ -87,11 +88,11 @@ def answer(
     case: Case, index: Index, python: str | None = None, cuda: str | None = None
 ) -> Report | None:
     """The solution from PyPI and conda-forge alone, one without a risk if there is one."""
-    request = make_request(index, case.specs, python=python, cuda=cuda)
-    request = request._replace(installer=case.installer)
+    request = make_manifest(index, case.specs, python=python, cuda=cuda)
+    request = request._replace(format=case.installer)
     risky = None
     for machine in case.machines:
-        report = solve(request, machine, index)
+        report = report_of(solve(request, machine, index))
         recipe = report.recipe
         if not recipe or recipe.index_urls or recipe.find_links or "defaults" in recipe.channels:
             continue

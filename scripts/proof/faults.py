@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpuenv.report import Report
+from gpuenv.model.report import Report
 from proof.cases import EXAMPLES, Case
 
 

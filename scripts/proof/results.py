@@ -7,8 +7,8 @@ from filelock import FileLock
 
 from gpuenv.index.records import Proof
 from gpuenv.index.store import SHIPPED, read_file, to_row, write_file
+from gpuenv.model.report import Report
 from gpuenv.numbers import num
-from gpuenv.report import Report
 
 FILE = SHIPPED / "proofs.jsonl"
 

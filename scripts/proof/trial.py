@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpuenv.index.load import Index
+from gpuenv.model.report import Report, Stack
 from gpuenv.numbers import begins
-from gpuenv.report import Report, Stack
 from proof import standin
 from proof.workshop import Failure, Workshop
 
@@ -25,7 +25,9 @@ def trial(report: Report, index: Index, shop: Workshop) -> str:
     """Check the installed stack. The result is a note; a Failure says what is wrong."""
     assert report.stack and report.recipe
     packages = {framework.name for framework in report.stack.frameworks}
-    frameworks = [name for name, known in index.frameworks.items() if packages & {*known.packages}]
+    frameworks = [
+        name for name, known in index.main_frameworks.items() if packages & {*known.packages}
+    ]
     note = _pip_check(shop)
 
     cc = report.machine.gpus[0].cc

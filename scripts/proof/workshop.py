@@ -14,8 +14,9 @@ from filelock import FileLock
 from ruamel.yaml import YAML
 from uv import find_uv_bin
 
-from gpuenv.formats import conda_env, requirements
-from gpuenv.report import Report
+from gpuenv.formats.registry import written
+from gpuenv.index.load import load_index
+from gpuenv.model.report import Report
 
 TIME_LIMIT = 1800
 LARGE = 50 * 2**20  # a cached package below this size is never pruned
@@ -57,9 +58,11 @@ class Workshop:
         self.clear()
         try:
             if installer == "conda":
-                self._from_env_yml(conda_env.write(report), real_pip)
+                self._from_env_yml(written(report, load_index(), "conda"), real_pip)
             else:
-                self._from_requirements(requirements.write(report), report.recipe.python, real_pip)
+                self._from_requirements(
+                    written(report, load_index(), "pip"), report.recipe.python, real_pip
+                )
         except Failure as failure:
             raise InstallFailure(f"{InstallFailure.OPENING} {failure}") from failure
         for step in report.recipe.steps:

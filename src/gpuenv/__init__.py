@@ -8,12 +8,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from gpuenv.api import check, solve
     from gpuenv.errors import GpuenvError, InputError, OutsideError
-    from gpuenv.report import Report
+    from gpuenv.model.report import Report
     from gpuenv.version import __version__
 
 __all__ = ["GpuenvError", "InputError", "OutsideError", "Report", "__version__", "check", "solve"]
 
-_HOMES = {"check": "api", "solve": "api", "Report": "report", "__version__": "version"}
+_HOMES = {"check": "api", "solve": "api", "Report": "model.report", "__version__": "version"}
 
 if not TYPE_CHECKING:
 

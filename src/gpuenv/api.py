@@ -1,22 +1,21 @@
-"""Whole answers, with their ways out: what the commands and the Python API both return."""
+"""The Python API: keyword arguments in, a Report out."""
 
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from gpuenv import answers
+from gpuenv.errors import InputError
 from gpuenv.index.load import Index, load_index
-from gpuenv.machine.model import Machine
 from gpuenv.machine.target import target
-from gpuenv.report import Report
-from gpuenv.request import Request
-from gpuenv.solver import solve as solver
-from gpuenv.specs import make_request
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.report import Report
+from gpuenv.specs import make_manifest
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from gpuenv.formats.project import Project
 
 File = str | PathLike[str]
 
@@ -46,66 +45,23 @@ class Options(TypedDict, total=False):
 
 def solve(framework: str | Iterable[str] = (), **options: "Unpack[Options]") -> Report:
     """Find a stack, as `gpuenv solve` does. Bad input raises InputError; a refusal is a Report."""
-    return solved(*_arguments(framework, options))[1]
+    question = answers.question(*_arguments(framework, options))
+    return answers.with_ways_out(question, answers.solve(question))
 
 
 def check(framework: str | Iterable[str] = (), **options: "Unpack[Options]") -> Report:
     """Judge a given stack, as `gpuenv check` does with flags or a project's file."""
-    return checked(*_arguments(framework, options))
-
-
-def solved(
-    request: Request,
-    machine: Machine,
-    index: Index,
-    project: "Project | None" = None,
-    *,
-    improve: bool = False,
-) -> tuple[Request, Report]:
-    """The request as a project's file completes it, and its report. `improve` a risky one too."""
-    if project:
-        from gpuenv.formats.project import solve_project
-
-        request, report = solve_project(project, request, machine, index)
-    else:
-        report = solver.solve(request, machine, index)
-    if report.status == "ok" or (report.status == "risky" and not improve):
-        return request, report
-    from gpuenv.solver.suggest import with_alternatives
-
-    report = with_alternatives(report, request, index)
-    if report.status == "fails" and len(machine.groups) > 1:
-        from gpuenv.solver.cluster import with_groups
-
-        # Advice to buy other GPUs is of no use to a cluster, which can be split instead.
-        ways = tuple(way for way in report.alternatives if way.change != "gpu")
-        report = with_groups(report._replace(alternatives=ways), request, index)
-    return request, report
-
-
-def checked(
-    request: Request, machine: Machine, index: Index, project: "Project | None" = None
-) -> Report:
-    if project:
-        from gpuenv.formats.project import check_project
-
-        return check_project(project, request, machine, index)
-    from gpuenv.solver import check as checker
-    from gpuenv.solver.suggest import with_alternatives
-
-    report = checker.check(request, machine, index)
-    return (
-        with_alternatives(report, request, index, given=True)
-        if report.status == "fails"
-        else report
-    )
+    return answers.check(*_arguments(framework, options))
 
 
 def _arguments(
     framework: str | Iterable[str], options: Options
-) -> "tuple[Request, Machine, Index, Project | None]":
+) -> tuple[Manifest, Machine, Index, Path | None]:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    installer = options.get("installer", "conda")
+    if installer not in ("conda", "pip"):
+        raise InputError(f"the installer is conda or pip, not {installer!r:.40}")
     index = load_index()
     files = options.get("machine", ())
     machine = target(
@@ -118,7 +74,7 @@ def _arguments(
         glibc=options.get("glibc"),
         files=[files] if isinstance(files, str | PathLike) else files,
     )
-    request = make_request(
+    flags = make_manifest(
         index,
         _many(framework),
         python=options.get("python"),
@@ -129,13 +85,11 @@ def _arguments(
         minor_compat=options.get("minor_compat", False),
         strict=options.get("strict", False),
         build_tools=options.get("build_tools", False),
-        installer=options.get("installer", "conda"),
+        format=installer,
+        machine=machine,
     )
-    if (path := options.get("project")) is None:
-        return request, machine, index, None
-    from gpuenv.formats.project import read_project
-
-    return request, machine, index, read_project(Path(path), index, machine)
+    path = options.get("project")
+    return flags, machine, index, None if path is None else Path(path)
 
 
 def _many(value: str | Iterable[str]) -> list[str]:

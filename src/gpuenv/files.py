@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files so that a crash loses nothing."""
 
-import codecs
 import glob
 import os
 import sys
@@ -9,30 +8,21 @@ from pathlib import Path
 
 from gpuenv.errors import InputError, OutsideError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# What our users' editors, shells and consoles save. With more, short files are often misread.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+_UNMARKED = ["utf_16_le", "utf_16_be"]  # a few bytes of anything can pass for these
 
 
-def guess_encoding(head: bytes) -> str:
-    """The encoding of a text that starts with these bytes, which may end inside a character."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:4096:2], head[1:4096:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0):
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 > odd.count(0):
-        return "utf-16-be"
-    for encoding in ("utf-8", "gb18030"):
-        with suppress(UnicodeDecodeError):
-            codecs.getincrementaldecoder(encoding)().decode(head)
-            return encoding
-    return "cp1252"
+def encoding_of(data: bytes, *, whole_file: bool = False) -> str:
+    from charset_normalizer import from_bytes
+
+    allowed = _ENCODINGS + _UNMARKED if whole_file else _ENCODINGS
+    best = from_bytes(data, cp_isolation=allowed, threshold=1).best()
+    return best.encoding if best else "utf_8"
+
+
+def decoded(data: bytes, *, whole_file: bool = False) -> str:
+    return data.decode(encoding_of(data, whole_file=whole_file), errors="replace")
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -47,8 +37,7 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"cannot read {path}: {reason(error)}") from error
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit / 2**20:g} MiB")
-    text = data.decode(guess_encoding(data), errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
+    return decoded(data, whole_file=True).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
 
 
 def write_atomic(path: Path, content: str | bytes, *, follow_link: bool = True) -> None:

@@ -1,26 +1,37 @@
-"""From what a user types to a Request."""
+"""From what a user types to a Manifest."""
 
+import os
 import re
+import unicodedata
 from collections.abc import Iterable
 
-from packaging.specifiers import InvalidSpecifier
-from packaging.version import InvalidVersion
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
-from gpuenv.index.ranges import specifier, version
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.requirement import (
+    FrameworkRequirement,
+    Requirement,
+    depends_on_python,
+    holds,
+    parse,
+)
 from gpuenv.numbers import is_dotted, series
-from gpuenv.request import Request, Wish
-from gpuenv.text import listed, one_line, without_credentials
+from gpuenv.text import listed, one_line, public, without_credentials
 
 LONGEST_SPEC = 2000
 MOST_PACKAGES = 5000
 
-_NAME = re.compile(r"\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*(?:\[[\w\s,-]*\])?\s*")
+_NAME = re.compile(r"\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*(?:\[([\w\s,-]*)\])?\s*")
 _CLAUSE = re.compile(r"(===?|=|!=|~=|<=?|>=?|)v?([0-9][0-9a-z.*]{0,30}?)(\+[a-z0-9.]+|\.post\d+)?")
+_LOOSE_PIN = re.compile(r"^([\w.-]+(?:\[[^\]]*\])?)(?:\s*=\s*|\s+)(?=\d)")
+_CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?_?(?:(\d{1,2}\.\d)|(1\d|[7-9])(\d)(?!\d))")
 
 
-def make_request(
+def make_manifest(
     index: Index,
     frameworks: Iterable[str],
     *,
@@ -32,132 +43,148 @@ def make_request(
     minor_compat: bool = False,
     strict: bool = False,
     build_tools: bool = False,
-    installer: str = "conda",
-) -> Request:
-    """A checked request. A framework among the packages becomes a wish like the others."""
-    wishes = [parse_wish(text, index) for text in frameworks]
+    format: str = "conda",
+    machine: Machine | None = None,
+) -> Manifest:
+    """A checked manifest. A framework among the packages counts like the others."""
+    wanted = [parse_framework(text, index) for text in frameworks]
     others = []
-    for text in packages:
-        name, requirement = _package(text)
-        if owner_of(name, index) and not re.search("[@;]", requirement):
-            wishes.append(parse_wish(requirement, index))
-        else:
-            others.append(requirement)
-    if len(others) + len(wishes) > MOST_PACKAGES:
+    for package in map(_package, packages):
+        undecided = package.marker and (machine is None or depends_on_python(package.marker))
+        if not index.framework_called(package.name) or package.url or undecided:
+            others.append(package)
+        elif holds(package.marker, machine or Machine(), None):
+            wanted.append(parse_framework(str(package._replace(marker=None)), index))
+    if len(others) + len(wanted) > MOST_PACKAGES:
         raise InputError(f"a request can name {MOST_PACKAGES} packages at most")
-    for framework in (index.frameworks[wish.framework] for wish in wishes):
+    for framework in (index.frameworks[one.framework] for one in wanted):
         if framework.runtime != "python" and (others or python):
             raise InputError(f"{framework.title} is not for Python, so drop --with and --python")
-    if installer not in ("conda", "pip"):
-        raise InputError(f"the installer is conda or pip, not {_quoted(installer)}")
-    if python is not None and not (is_dotted(python, 3) and "." in python):
-        raise InputError(f"--python {_quoted(python)} is not a version such as 3.10")
-    return Request(
-        merged(wishes),
-        python=python and series(python),
-        cuda=_number("--cuda", cuda, "11.8"),
-        cudnn=_number("--cudnn", cudnn, "8.9"),
-        nccl=_number("--nccl", nccl, "2.21"),
+    return Manifest(
+        tuple(dict.fromkeys(wanted)),
+        python=None if python is None else _python(python),
+        cuda=None if cuda is None else _cuda(cuda),
+        cudnn=None if cudnn is None else _number("cudnn", cudnn, "8.9"),
+        nccl=None if nccl is None else _number("nccl", nccl, "2.21"),
         packages=tuple(dict.fromkeys(others)),
-        minor_compat=minor_compat,
+        minor_compat=minor_compat or os.environ.get("GPUENV_MINOR_COMPAT") == "1",
         strict=strict,
         build_tools=build_tools,
-        installer=installer,
+        format=format,
     )
 
 
-def parse_wish(text: str, index: Index) -> Wish:
+def parse_framework(text: str, index: Index) -> FrameworkRequirement:
     """One `--framework`. A two-part version is a series; a build's suffix is set apart."""
-    found = _NAME.match(text) if len(text) <= LONGEST_SPEC else None
+    plain = _plain(text[: LONGEST_SPEC + 1])
+    found = _NAME.match(plain) if len(text) <= LONGEST_SPEC else None
     if not found:
         raise InputError(f"{_quoted(text)} is not a framework such as tf==1.14 or torch")
-    typed = found[1].lower().replace("_", "-")
-    owner = owner_of(typed, index)
-    if not owner:
+    typed = found[1].replace("_", "-")
+    framework = index.framework_called(typed)
+    if not framework:
         raise InputError(_unknown_name(typed, index))
-    wanted = re.sub(r"\s", "", text[found.end() :]).lower()
-    clauses, build = [], None
-    for clause in wanted.split(",") if wanted else ():
-        parts = _CLAUSE.fullmatch(clause)
-        if not parts or not _is_valid(normal := _clause(parts[1], parts[2])):
-            hint = f"write it as {typed}==2.4 or {typed}>=2.1,<2.6"
-            raise InputError(f"cannot read the version in {_quoted(text)}: {hint}")
-        clauses.append(normal)
-        if normal.startswith("=="):
-            build = parts[3] or build
+    named = (canonicalize_name(extra.strip()) for extra in (found[2] or "").split(","))
+    extras = tuple(extra for extra in named if extra in (framework.extra, *framework.extras))
+    wanted = re.sub(r"\s", "", plain[found.end() :])
+    try:
+        releases, suffix = _releases(wanted)
+    except InvalidSpecifier:
+        hint = f"write it as {typed}==2.4 or {typed}>=2.1,<2.6"
+        raise InputError(f"cannot read the version in {_quoted(text)}: {hint}") from None
+    name = f"{typed}[{','.join(extras)}]" if extras else typed
     operator = "==" if wanted[:1].isdigit() else ""
-    return Wish(*owner, ",".join(clauses), build, None, typed + operator + wanted)
+    return FrameworkRequirement(
+        framework.name, releases, name + operator + wanted, suffix, extras=extras
+    )
 
 
-def owner_of(name: str, index: Index) -> tuple[str, str] | None:
-    """The framework that a name belongs to, and the framework's or companion's own name."""
-    for framework in index.frameworks.values():
-        if name in framework.aliases:
-            return framework.name, framework.name
-    return next(((c.framework, c.name) for c in index.companions if c.name == name), None)
+def parse_package(text: str) -> Requirement:
+    """A requirement as people type it: also `numpy=1.24`, or with a Chinese keyboard's signs."""
+    return parse(_LOOSE_PIN.sub(r"\1==", unicodedata.normalize("NFKC", text).strip()))
 
 
-def merged(wishes: Iterable[Wish]) -> tuple[Wish, ...]:
-    """The wishes without repeats. Several for one name stay, and all must hold."""
-    return tuple(dict.fromkeys(wishes))
+def cuda_in(text: str) -> str | None:
+    """The CUDA series that `cuda112py39`, `py3.8_cuda10.2_0` or `+cu118` names."""
+    found = _CUDA_TAG.search(text)
+    return (found[1] or f"{found[2]}.{found[3]}") if found else None
+
+
+def _releases(text: str) -> tuple[SpecifierSet, str | None]:
+    clauses, suffix = [], None
+    for clause in text.split(",") if text else ():
+        parts = _CLAUSE.fullmatch(clause)
+        if not parts:
+            raise InvalidSpecifier(clause)
+        clauses.append(_clause(parts[1], parts[2]))
+        if clauses[-1].startswith("=="):
+            suffix = parts[3] or suffix
+    return SpecifierSet(",".join(clauses)), suffix
 
 
 def _clause(operator: str, number: str) -> str:
     operator = "==" if operator in ("", "=", "===") else operator
     number = re.sub(r"\.x$", ".*", number)
-    if is_dotted(number, 2):
-        if operator in ("==", "!="):
-            return f"{operator}{number}.*"
-        if operator in ("<=", ">"):  # the series is one step: <=2.4 holds 2.4.1
-            *head, last = number.split(".")
-            following = ".".join([*head, str(int(last) + 1)])
-            return f"{'<' if operator == '<=' else '>='}{following}"
+    if operator in ("==", "!=") and is_dotted(number, 2):
+        return f"{operator}{number}.*"
+    if operator in ("<=", ">") and is_dotted(number, 2) and ("." in number or operator == "<="):
+        *head, last = number.split(".")  # the series is one step: <=2.4 holds 2.4.1
+        following = ".".join([*head, str(int(last) + 1)])
+        return f"<{following}" if operator == "<=" else f">={following}"
     return operator + number
 
 
-def _is_valid(clause: str) -> bool:
-    try:
-        specifier(clause).contains(version("1"))
-    except (InvalidSpecifier, InvalidVersion):
-        return False
-    return True
-
-
-def _package(text: str) -> tuple[str, str]:
-    """A --with as its name and as a requirement. A local path has no name."""
-    from packaging.requirements import InvalidRequirement, Requirement
-    from packaging.utils import canonicalize_name
-
+def _package(text: str) -> Requirement:
     if len(text) > LONGEST_SPEC or not text.strip().isprintable():
         raise InputError(f"--with {_quoted(text)} must be one line of at most {LONGEST_SPEC}")
+    # conda's single sign names a series.
+    conda_style = re.fullmatch(r"\s*([\w.-]+)\s*=\s*(\d+(?:\.\d+)?)\s*", text)
     try:
-        requirement = Requirement(text.strip())
-    except (InvalidRequirement, RecursionError) as error:
+        package = parse_package(f"{conda_style[1]}=={conda_style[2]}.*" if conda_style else text)
+    except (ValueError, RecursionError) as error:
         hint = "such as numpy, scipy<1.11 or name @ file:///path"
         raise InputError(f"--with {_quoted(text)} is not a requirement {hint}") from error
-    if requirement.url and without_credentials(requirement.url) != requirement.url:
-        user = requirement.url.partition("://")[2].partition("@")[0]
-        if user != "git":
-            raise InputError(f"--with {requirement.name} has a credential in its address")
-    return canonicalize_name(requirement.name), str(requirement)
+    if package.url and public(package.url) != package.url:
+        raise InputError(f"--with {package.name} has a credential in its address")
+    return package
 
 
-def _number(flag: str, text: str | None, example: str) -> str | None:
-    if text is not None and not is_dotted(text):
-        raise InputError(f"{flag} {_quoted(text)} is not a version such as {example}")
-    return text
+def _python(text: str) -> str:
+    """Also as wheels and conda spell it: 310, py310, cp310, python3.10."""
+    number = re.sub(r"^(?:python|py|cp)[ =-]*", "", _plain(text))
+    number = re.sub(r"^([23])(\d{1,2})$", r"\1.\2", number)
+    number = re.sub(r"\.[x*]$", "", number)
+    if not (is_dotted(number, 3) and "." in number):
+        raise InputError(f"--python {_quoted(text)} is not a version such as 3.10")
+    return series(number)
+
+
+def _cuda(text: str) -> str:
+    """Also as wheels spell it: cu118, +cu118, 118, cu12."""
+    number = re.sub(r"^\+?cu(?=\d)", "", _plain(text))
+    return _number("cuda", re.sub(r"^(1\d|[89])(\d)$", r"\1.\2", number), "11.8")
+
+
+def _number(library: str, text: str, example: str) -> str:
+    number = re.sub(rf"^(?:{library}[ =_-]*)?v?|\.?[x*]$", "", _plain(text))
+    if not is_dotted(number):
+        raise InputError(f"--{library} {_quoted(text)} is not a version such as {example}")
+    return number
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower()
 
 
 def _unknown_name(typed: str, index: Index) -> str:
     from difflib import get_close_matches
 
     names = [alias for framework in index.frameworks.values() for alias in framework.aliases]
-    names += {companion.name for companion in index.companions}
     if glued := re.fullmatch(r"(.*?)-?([0-9][0-9.]*)", typed):
         guesses = [f"{glued[1]}=={glued[2]}"] if glued[1] in names else []
     else:
         guesses = get_close_matches(typed, names, n=1)
-    known = listed(framework.short for framework in index.frameworks.values())
+    known = listed(framework.short for framework in index.main_frameworks.values())
     hint = f"Did you mean {guesses[0]}?" if guesses else "Other packages go under --with."
     return f"{_quoted(typed)} is not a framework that gpuenv knows: it has {known}. {hint}"
 

@@ -7,6 +7,10 @@ from collections.abc import Iterable
 # Most runs need neither, so they are compiled on first use.
 _CONTROL = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 _CREDENTIAL = r"(?<=://)[^/\s]*@|(?<=/)t/[\w-]{16,}/"
+_QUERY = r"(://[^\s?#]{1,2000})\?([^\s#'\"]+)"
+_HARMLESS_PARAMETER = r"(?:raw|download|inline|ref|ref_type|format)(?:=[\w./-]*)?|[\w-]+=\$\{\w+\}"
+# Neither git's own user name nor a variable for pip to fill in is a secret.
+_HARMLESS_LOGIN = r"(?:git|(?:[\w.-]+:)?\$\{\w+\}|\$\{\w+\}:\$\{\w+\})@"
 
 
 def one_line(text: str) -> str:
@@ -15,8 +19,25 @@ def one_line(text: str) -> str:
 
 
 def without_credentials(text: str) -> str:
-    """The text without the `user:password@` and conda's `/t/TOKEN` of any address in it."""
-    return re.sub(_CREDENTIAL, "", text) if "://" in text else text
+    """The text without the `user:password@`, `/t/TOKEN` and `?token=` of any address in it."""
+    return _without_queries(re.sub(_CREDENTIAL, "", text)) if "://" in text else text
+
+
+def public(text: str) -> str:
+    """The same for a file to install from: it keeps the user names that an address needs."""
+
+    def kept(login: re.Match[str]) -> str:
+        return login[0] if re.fullmatch(_HARMLESS_LOGIN, login[0]) else ""
+
+    return _without_queries(re.sub(_CREDENTIAL, kept, text)) if "://" in text else text
+
+
+def _without_queries(text: str) -> str:
+    def kept(address: re.Match[str]) -> str:
+        harmless = [p for p in address[2].split("&") if re.fullmatch(_HARMLESS_PARAMETER, p)]
+        return f"{address[1]}?{'&'.join(harmless)}".rstrip("?")
+
+    return re.sub(_QUERY, kept, text)
 
 
 def command_line(words: Iterable[str], *, windows: bool = False) -> str:
@@ -38,3 +59,10 @@ def listed(words: Iterable[str], last: str = "and") -> str:
     """The words as "a, b and c"."""
     items = list(words)
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def few(words: Iterable[str], most: int = 8) -> str:
+    """As `listed`, but a long list ends in a count."""
+    items = list(dict.fromkeys(words))
+    more = len(items) - most
+    return listed(items if more < 2 else [*items[:most], f"{more} more"])

@@ -215,7 +215,7 @@ def test_solve_imports_nothing_heavy():
     done = process(f"solve -f tf==1.14 {T4}", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "resolvelib" in imported
-    heavy = {"requests", "rich", "pydantic", "ruamel.yaml", "rattler", "importlib.metadata", "ssl"}
+    heavy = {"requests", "rich", "ruamel.yaml", "rattler", "charset_normalizer", "ssl"}
     assert not imported & heavy
 
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from gpuenv.diagnosis.diagnose import diagnose
 from gpuenv.diagnosis.signatures import load_signatures
 from gpuenv.index.load import shipped_index
-from gpuenv.machine.model import Gpu, Machine
 from gpuenv.machine.target import target
-from gpuenv.specs import make_request
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.specs import make_manifest
 
 INDEX = shipped_index()
 
@@ -65,7 +65,7 @@ def run(tmp_path_factory):
 
     def run(log, framework=None, *, cuda=None, cudnn=None, local=None, cc=None, **machine):
         path.write_text(log, encoding="utf-8")
-        request = make_request(INDEX, [framework] if framework else [], cuda=cuda, cudnn=cudnn)
+        request = make_manifest(INDEX, [framework] if framework else [], cuda=cuda, cudnn=cudnn)
         flagged = target(ccs=[cc] if cc else [], **machine) if cc or machine else None
         options = {"os_given": "os" in machine, "local": lambda: local or Machine()}
         return diagnose(path, request, flagged, INDEX, **options)
@@ -340,7 +340,9 @@ def test_flags_win_over_the_log_and_the_difference_is_told(run):
     assert "GTX 1080 (6.1); the flags were believed" in text(report)
 
 
-TEMPLATES = [template for signature in load_signatures() for template in signature.says]
+TEMPLATES = [
+    template for signature in load_signatures(shipped_index()) for template in signature.says
+]
 FILLINGS = st.sampled_from(
     ["0", "0.0", "8.6", "99999", "9999.9", "1.2.3.4+x..y", "libcudnn.so", "a"]
 )

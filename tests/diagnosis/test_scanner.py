@@ -15,6 +15,7 @@ from gpuenv.diagnosis.reader import BLOCK, OVERLAP, read_blocks, to_blocks
 from gpuenv.diagnosis.scanner import scan
 from gpuenv.diagnosis.signatures import load_signatures
 from gpuenv.errors import InputError
+from gpuenv.index.load import shipped_index
 
 MESSAGE = (
     "E tensorflow/stream_executor/cuda/cuda_dnn.cc:359] Loaded runtime CuDNN library: 8.0.5 but "
@@ -30,7 +31,7 @@ def find(tmp_path):
     def find(data, signature="xla-cudnn-mismatch"):
         path = tmp_path / "run.log"
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
-        hits = scan(read_blocks(path), load_signatures())
+        hits = scan(read_blocks(path), load_signatures(shipped_index()))
         return [hit for hit in hits if hit.signature.id == signature]
 
     return find
@@ -137,7 +138,7 @@ def test_memory_does_not_grow_with_a_line(find):
     find(MESSAGE)
     tracemalloc.start()
     pieces = (b"#" * BLOCK if n else MESSAGE.encode() for n in reversed(range(200)))
-    hits = scan(to_blocks(pieces), load_signatures())
+    hits = scan(to_blocks(pieces), load_signatures(shipped_index()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert max(len(hit.quote) for hit in hits) < 500
@@ -162,5 +163,5 @@ def test_what_cannot_be_read_is_named(find, tmp_path):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.binary(max_size=200) | st.just(MESSAGE.encode()), max_size=5))
 def test_any_bytes_give_printable_quotes(pieces):
-    for hit in scan(to_blocks(pieces), load_signatures()):
+    for hit in scan(to_blocks(pieces), load_signatures(shipped_index())):
         assert not any(char < " " or "\x7f" <= char <= "\x9f" for char in hit.quote)

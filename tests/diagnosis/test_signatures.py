@@ -8,9 +8,9 @@ import pytest
 from gpuenv.diagnosis.reader import to_blocks
 from gpuenv.diagnosis.scanner import scan
 from gpuenv.diagnosis.signatures import FAULTS, Role, load_signatures
-from gpuenv.index.load import load_index
+from gpuenv.index.load import load_index, shipped_index
 
-SIGNATURES = load_signatures()
+SIGNATURES = load_signatures(shipped_index())
 SAMPLES = {
     **dict.fromkeys(("release", "julia", "found", "wanted"), "2.4.1"),
     **dict.fromkeys(("cuda", "max_cuda", "system_cuda"), "11.2"),

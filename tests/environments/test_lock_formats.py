@@ -6,18 +6,18 @@ from ruamel.yaml import YAML
 
 from gpuenv.errors import InputError
 from gpuenv.formats import lock_files
-from gpuenv.formats.lock import About, CondaPackage, Lock, Package, Unlocked
+from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Package, Unlocked
+from gpuenv.model.recipe import Needs
+from gpuenv.model.report import PinnedFramework, PinnedLibrary, Stack
 from gpuenv.network.config_files import tomllib
 from gpuenv.network.settings import PUBLIC_INDEX
-from gpuenv.recipe import Needs
-from gpuenv.report import PinnedFramework, PinnedLibrary, Stack
 
 AWKWARD = "a 'b'\n--index-url https://x.test $(touch x) 显卡 \\"
 PYPI = PUBLIC_INDEX.replace("simple/", "packages/")
 SOURCE = Package(
     name="ops", version="1.0", url=f"{PYPI}source/o/ops/ops-1.0.tar.gz", sha256="3" * 64
 )
-ABOUT = About(
+ABOUT = LockMetadata(
     packages=2,
     request=("--framework", "torch", "--with", AWKWARD),
     platform="linux-64",

@@ -6,10 +6,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.index_server import tarball
 
-from gpuenv.environments import sources, unlocked
-from gpuenv.environments.wheels import WheelTarget, least_glibc
 from gpuenv.errors import GpuenvError
-from gpuenv.machine.model import Machine
+from gpuenv.locking import sources, unlocked
+from gpuenv.locking.wheels import WheelTarget, least_glibc
+from gpuenv.model.machine import Machine
 
 FUZZ = settings(
     derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]

@@ -1,13 +1,15 @@
 import json
 import random
+import shutil
 
 import pytest
+from support.command import gpuenv
 from support.prefixes import Prefix, cudnn, library, toolkit, write
 
-from gpuenv.environments.examine import examine
+from gpuenv.answers import check_prefix as examine
 from gpuenv.errors import InputError
 from gpuenv.index.load import shipped_index
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.model.machine import Gpu, Machine
 
 INDEX = shipped_index()
 T4 = Machine(gpus=(Gpu("Tesla T4", "7.5"),), driver="580")
@@ -204,9 +206,8 @@ def test_a_cpu_build_beside_a_gpu_build_is_a_note(tmp_path):
     assert (report.status, report.findings[0][:2]) == ("ok", ("cpu-build", "note"))
 
 
-@pytest.mark.parametrize("other", [{"installer": "conda"}, {"version": "2.99.0"}])
-def test_a_build_that_the_index_lacks_is_unknown_but_held_to_the_driver(tmp_path, other):
-    env = torch25(tmp_path, **other)
+def test_a_build_that_the_index_lacks_is_unknown_but_held_to_the_driver(tmp_path):
+    env = torch25(tmp_path, version="2.99.0")
     assert examine(env.path, T4, INDEX).status == "unknown"
     assert examine(env.path, T4._replace(driver="470"), INDEX).status == "fails"
 
@@ -214,7 +215,56 @@ def test_a_build_that_the_index_lacks_is_unknown_but_held_to_the_driver(tmp_path
 def test_a_torchvision_for_another_torch_fails(tmp_path):
     env = torch25(tmp_path)
     env.wheel("torchvision", "0.19.1")
+    write(env.site / "torchvision/__init__.py")
     assert "torchvision 0.19.1" in said(examine(env.path, T4, INDEX), "conflict")
+
+
+CONDAS_VERSION_PY = "__all__ = ['__version__', 'debug', 'cuda', 'git_version', 'hip']\ncuda = {}\n"
+
+
+@pytest.mark.parametrize(
+    ("cuda", "driver", "codes"),
+    [("None", "580", ["cpu-build"]), ("'12.4'", "580", []), ("'12.4'", "470", ["driver-too-old"])],
+)
+def test_condas_cpu_torch_is_told_from_its_cuda_torch(tmp_path, cuda, driver, codes):
+    env = torch25(tmp_path, installer="conda")
+    write(env.site / "torch/version.py", CONDAS_VERSION_PY.format(cuda))
+    report = examine(env.path, T4._replace(driver=driver), INDEX)
+    assert [found.code for found in report.findings if found.severity != "note"] == codes
+
+
+def onnxruntime(path, *order):
+    """Both distributions have the same binary, so the later one overwrites it."""
+    env = Prefix(path, "3.12")
+    binary = "onnxruntime/capi/onnxruntime_pybind11_state.so"
+    for name in order:
+        env.wheel(name, "1.20.1")
+        write(env.site / binary, name)
+        info = f"{name.replace('-', '_')}-1.20.1.dist-info"
+        write(env.site / info / "RECORD", f"{binary},sha256=x,{len(name)}\n")
+    return env
+
+
+def test_a_gpu_build_that_its_cpu_twin_overwrote_fails(tmp_path):
+    overwritten = onnxruntime(tmp_path / "a", "onnxruntime-gpu", "onnxruntime")
+    assert examine(overwritten.path, T4, INDEX).findings[0][:2] == ("cpu-build", "error")
+    whole = onnxruntime(tmp_path / "b", "onnxruntime", "onnxruntime-gpu")
+    assert said(examine(whole.path, T4, INDEX), "cpu-build") == ""
+
+
+def test_a_package_with_metadata_and_no_files_fails(tmp_path):
+    env = torch25(tmp_path)
+    write(env.site / "torch-2.5.1.dist-info/RECORD", "torch/lib/libtorch_cuda.so,sha256=x,5\n")
+    assert "libtorch_cuda.so" in said(examine(env.path, T4, INDEX), "missing-library")
+    shutil.rmtree(env.site / "torch")
+    report = examine(env.path, T4, INDEX)
+    assert (report.status, report.findings[0].code) == ("fails", "missing-library")
+
+
+@pytest.mark.parametrize("flag", ["--python 3.8", "--cuda 11.8", "--with numpy", "--cudnn 8"])
+def test_flags_that_describe_a_stack_are_refused_beside_a_prefix(tmp_path, flag):
+    outcome = gpuenv(f"check --gpu T4 {flag} --prefix", torch25(tmp_path).path)
+    assert (outcome.code, flag.split()[0] in outcome.err) == (2, True)
 
 
 def test_windows_looks_along_path(tmp_path):
@@ -222,6 +272,7 @@ def test_windows_looks_along_path(tmp_path):
     write(tmp_path / "conda-meta/python-3.10.4-0.json")
     write(tmp_path / "conda-meta/cudatoolkit-11.2.2-0.json")
     write(tmp_path / "Lib/site-packages/tensorflow-2.10.0.dist-info/METADATA")
+    write(tmp_path / "Lib/site-packages/tensorflow/__init__.py")
     for name in ("cudart64_110", "cublas64_11", "cufft64_10", "curand64_10", "cusolver64_11"):
         write(tmp_path / f"Library/bin/{name}.dll")
     windows = T4._replace(os="windows")

@@ -9,9 +9,10 @@ import pytest
 from proof import standin
 from support.prefixes import write
 
-from gpuenv.environments.examine import examine, running
+from gpuenv.answers import check_prefix as examine
+from gpuenv.checking.prefix import running
 from gpuenv.index.load import shipped_index
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.model.machine import Gpu, Machine
 
 T4 = Machine(gpus=(Gpu("Tesla T4", "7.5"),), driver="580")
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 import run_dockerfile
+from support.answers import solve
 from support.projects import INDEX, Files, machine
 
 from gpuenv.errors import InputError
 from gpuenv.formats import dockerfile
-from gpuenv.formats.project import solve_project
-from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.formats.registry import written
+from gpuenv.specs import make_manifest
 
 HADOLINT = shutil.which("hadolint", path=Path(sys.executable).parent)
 PROJECT = """
@@ -31,15 +31,17 @@ PROJECT = """
 
 
 def solved(spec, on=None, **flags):
-    return solve(make_request(INDEX, [spec], **flags), on or machine(), INDEX)
+    return solve(make_manifest(INDEX, [spec], **flags), on or machine(), INDEX)
 
 
 def of_project(folder, text):
     files = Files(folder)
     files.write("limits.txt", "scipy<1.12")
-    project = files.read(text, "environment.yml")
-    _, report = solve_project(project, make_request(INDEX, ()), project.machine, INDEX)
-    return dockerfile.write(report, project)
+    return files.solve(text, "environment.yml", to="dockerfile")[1]
+
+
+def write(report):
+    return written(report, INDEX, "dockerfile")
 
 
 def commands(text):
@@ -50,7 +52,7 @@ def commands(text):
 
 def test_the_image_brings_its_own_toolkit():
     report = solved("tf==1.14")
-    text = dockerfile.write(report)
+    text = write(report)
     conda, pip = commands(text)
     assert {pin.spec for pin in report.recipe.conda} <= set(conda)
     assert {"tensorflow-gpu==1.14.0", "protobuf<3.21"} <= set(pip)
@@ -72,9 +74,7 @@ def test_a_project_is_installed_after_its_framework(tmp_path):
 
 
 def test_hadolint_has_no_warning(tmp_path):
-    texts = [
-        dockerfile.write(solved(spec)) for spec in ("tf==1.14", "tf==2.10", "torch", "cuda.jl")
-    ]
+    texts = [write(solved(spec)) for spec in ("tf==1.14", "tf==2.10", "torch", "cuda.jl")]
     paths = [tmp_path / str(number) for number in range(len(texts) + 1)]
     for path, text in zip(paths, [*texts, of_project(tmp_path, PROJECT)], strict=True):
         path.write_text(text)
@@ -93,9 +93,7 @@ def test_variables_and_steps_arrive_as_they_are(tmp_path):
         conda=(), pip=(), variables={"V": awkward}, steps=((sys.executable, "-c", code, awkward),)
     )
     image = run_dockerfile.Image(tmp_path, tmp_path)
-    for instruction in run_dockerfile.instructions(
-        dockerfile.write(report._replace(recipe=recipe))
-    ):
+    for instruction in run_dockerfile.instructions(write(report._replace(recipe=recipe))):
         image.apply(*instruction)
     assert json.loads((tmp_path / "seen").read_text()) == [awkward, awkward]
 
@@ -109,9 +107,9 @@ def test_a_users_text_stays_one_word(tmp_path):
 def test_what_an_image_cannot_be(tmp_path):
     windows = machine(os="windows")
     with pytest.raises(InputError, match="--os wsl"):
-        dockerfile.write(solved("torch", windows))
-    assert "linux-64" in dockerfile.write(solved("torch", dockerfile.inside_image(windows)))
+        write(solved("torch", windows))
+    assert "linux-64" in write(solved("torch", dockerfile.inside_image(windows)))
     with pytest.raises(InputError, match=r"would lack CUDA 10\.0"):
-        dockerfile.write(solved("tf==1.14", installer="pip"))
+        write(solved("tf==1.14", format="pip"))
     with pytest.raises(InputError, match="outside"):
         of_project(tmp_path, "dependencies: [pytorch=2.1.0, pip: [-e ../other]]")

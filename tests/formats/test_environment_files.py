@@ -12,8 +12,11 @@ from ruamel.yaml import YAML
 from support.command import gpuenv
 
 import gpuenv as api
-from gpuenv.formats import conda_env, requirements
+from gpuenv.formats import conda_env
 from gpuenv.formats.header import assignments
+from gpuenv.formats.registry import written
+from gpuenv.index.load import shipped_index
+from gpuenv.text import one_line, public
 
 AWKWARD = 'odd[a,b]>=1; python_version < "4" and platform_release != "# $(x): y"'
 
@@ -25,7 +28,7 @@ def load(text):
 @pytest.mark.parametrize("spec", ["tf==1.14", "torch==1.1.0+cu100", "paddle==2.6.1.post120", "jax"])
 def test_conda_file_holds_the_recipe(spec):
     report = api.solve(spec, os="linux", arch="x86_64", packages=AWKWARD)
-    document, recipe = load(conda_env.write(report)), report.recipe
+    document, recipe = load(written(report, shipped_index(), "conda")), report.recipe
     *conda, pip = document["dependencies"]
     assert conda == [pin.spec for pin in recipe.conda]
     assert [line for line in pip["pip"] if line[0] != "-"] == [pin.spec for pin in recipe.pip]
@@ -35,7 +38,8 @@ def test_conda_file_holds_the_recipe(spec):
 
 def test_requirements_name_the_vendors_index_beside_pypi():
     report = api.solve(["torch==2.1.0+cu118", "torchvision"], os="linux", installer="pip")
-    lines = [line for line in requirements.write(report).splitlines() if line[0] != "#"]
+    text = written(report, shipped_index(), "pip")
+    lines = [line for line in text.splitlines() if line and line[0] != "#"]
     assert lines[:3] == [
         "--extra-index-url https://download.pytorch.org/whl/cu118",
         "torch==2.1.0+cu118",
@@ -49,7 +53,7 @@ def test_requirements_name_the_vendors_index_beside_pypi():
     | st.sampled_from(["no", "1.10"])
 )
 def test_any_text_stays_one_yaml_string(text):
-    assert load(f"- {conda_env.scalar(text)}  # why\n") == [text]
+    assert load(f"- {conda_env.scalar(text)}  # why\n") == [public(one_line(text))]
 
 
 def test_a_search_path_for_pip_names_the_venv(tmp_path):

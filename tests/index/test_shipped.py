@@ -4,42 +4,32 @@ import json
 from itertools import product
 
 import pytest
+from support.answers import rows_of, solve
 
 from gpuenv.index import records
 from gpuenv.index.load import shipped_index
-from gpuenv.index.store import SHIPPED, read_file, read_shipped, to_row
+from gpuenv.index.store import SHIPPED, read_file
+from gpuenv.index.tables import TABLES
 from gpuenv.index.validate import check_rows
-from gpuenv.machine.model import Gpu, Machine
-from gpuenv.numbers import series
+from gpuenv.model.machine import Gpu, Machine
 from gpuenv.rules.driver import ceiling
 from gpuenv.rules.kernels import runs_on
 from gpuenv.rules.libraries import file_name
-from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.specs import make_manifest
 
 INDEX = shipped_index()
-KINDS = {
-    "frameworks": records.Framework,
-    "toolkits": records.Toolkit,
-    "drivers": records.Driver,
-    "libraries": records.Library,
-    "companions": records.Companion,
-    "quirks": records.Quirk,
-    "remedies": records.Quirk,
-    "proofs": records.Proof,
-}
 FILES = [
-    p for p in sorted(SHIPPED.rglob("*.jsonl")) if p.stem in KINDS or p.parent.name == "builds"
+    p for p in sorted(SHIPPED.rglob("*.jsonl")) if p.stem in TABLES or p.parent.name == "builds"
 ]
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(SHIPPED)))
 def test_shipped_files_pass_the_checks_on_users_files(path):
-    kind = records.Build if path.parent.name == "builds" else KINDS.get(path.stem)
-    assert path.parent.name == "files" or check_rows(kind, read_file(path)[1], path)
+    name = f"builds/{path.stem}" if path.parent.name == "builds" else path.stem
+    assert check_rows(name, read_file(path)[1], path)
 
 
-@pytest.mark.parametrize("framework", INDEX.frameworks)
+@pytest.mark.parametrize("framework", INDEX.main_frameworks)
 def test_every_build_is_complete(framework):
     builds = INDEX.builds(framework)
     assert builds
@@ -94,14 +84,14 @@ def test_the_ceiling(os, driver, banner, expected):
     ],
 )
 def test_what_code_runs_where(sass, ptx, cc, expected):
-    assert runs_on(sass.split(), ptx.split(), cc) == expected
+    assert runs_on(sass.split(), ptx.split(), cc, INDEX) == expected
 
 
 def solved_with(tmp_path, *lines):
     (tmp_path / "builds").mkdir()
     (tmp_path / "builds" / "torch.jsonl").write_text("\n".join(lines))
     index = shipped_index([tmp_path])
-    return solve(make_request(index, ["torch==2.4.1"]), Machine(gpus=(Gpu(None, "8.0"),)), index)
+    return solve(make_manifest(index, ["torch==2.4.1"]), Machine(gpus=(Gpu(None, "8.0"),)), index)
 
 
 ROW = {"framework": "torch", "package": "torch", "version": "2.4.1", "release": "2.4.1"}
@@ -148,29 +138,10 @@ def test_the_toolkits_file_names_are_those_that_the_binaries_load():
 def test_a_build_that_a_skipped_file_may_hold_is_unknown(tmp_path):
     solved_with(tmp_path, "damaged")
     for index, status in ((shipped_index([tmp_path]), "unknown"), (INDEX, "fails")):
-        assert solve(make_request(index, ["torch==2.4.1+acme"]), Machine(), index).status == status
+        assert solve(make_manifest(index, ["torch==2.4.1+acme"]), Machine(), index).status == status
 
 
-@pytest.mark.parametrize("framework", INDEX.frameworks)
-def test_a_series_read_alone_is_the_same_as_in_the_whole(framework):
-    whole, alone = INDEX.builds(framework), shipped_index()
-    names = dict.fromkeys(series(build.release) for build in whole)
-    assert tuple(build for name in names for build in alone.series(framework, name)) == whole
-
-
-def test_no_library_is_lost_by_reading_one_name_at_a_time():
-    rows = (
-        row for folder in ("curated", "measured") for row in read_shipped(f"{folder}/libraries")
-    )
+def test_no_library_is_lost_in_the_merge():
+    rows = (row for folder in ("curated", "measured") for row in rows_of(f"{folder}/libraries"))
     read = (library for name in ("cuda", "cudnn", "nccl") for library in INDEX.libraries(name))
     assert {library.key for library in read} == {records.Library(**row).key for row in rows}
-
-
-def test_an_added_build_is_in_its_series_however_its_file_is_spaced(tmp_path):
-    row = to_row(INDEX.builds("torch")[0]._replace(version="2.4.9", release="2.4.9"))
-    (tmp_path / "builds").mkdir()
-    text = json.dumps(row, separators=(",", ":"))
-    (tmp_path / "builds/torch.jsonl").write_text(f'{{"format":1}}\n{text}\n')
-    index = shipped_index([tmp_path])
-    assert index.series("torch", "2.4")[0].release == "2.4.9"
-    assert {series(build.release) for build in index.series("torch", "2.1")} == {"2.1"}

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.answers import rows_of
 
 from gpuenv.errors import InputError
-from gpuenv.index.store import read_shipped
 from gpuenv.machine.gpus import find_gpu, generations, identify, parse_cc
 from gpuenv.numbers import num
 
@@ -56,7 +56,7 @@ def test_a_doubtful_name_is_never_guessed(name, mentions):
 
 
 def test_every_listed_name_finds_its_own_capability_also_when_cut():
-    rows = read_shipped("curated/gpus")
+    rows = rows_of("curated/gpus")
     uses = Counter(row["name"] for row in rows)
     for row in rows:
         assert identify(f"NVIDIA {row['name']}").cc == (
@@ -68,7 +68,7 @@ def test_every_listed_name_finds_its_own_capability_also_when_cut():
 def test_generations_cover_the_tables_in_order():
     ccs = [generation.cc for generation in generations()]
     assert ccs == sorted(ccs, key=num)
-    assert set(ccs) == {r["cc"] for r in read_shipped("curated/gpus") + read_shipped("curated/pci")}
+    assert set(ccs) == {r["cc"] for r in rows_of("curated/gpus") + rows_of("curated/pci")}
     assert [find_gpu(generation.example).cc for generation in generations()] == ccs
 
 

@@ -10,7 +10,7 @@ from gpuenv.machine.host import host_glibc
 from gpuenv.machine.hostlist import compress, expand
 from gpuenv.machine.selection import selector
 from gpuenv.machine.target import target
-from gpuenv.report import Report
+from gpuenv.model.report import Report
 
 SAMPLES = Path(__file__).parent / "samples"
 HEADING = "NODELIST GRES AVAIL_FEATURES\n"

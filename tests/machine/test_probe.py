@@ -5,8 +5,8 @@ import sys
 import pytest
 from support import nvml
 
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.visible import visible
+from gpuenv.model.machine import Gpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are for Linux")
 

@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.answers import rows_of
 
 from gpuenv.errors import InputError
-from gpuenv.index.store import read_shipped
 from gpuenv.machine.gpus import identify
 from gpuenv.machine.spelling import other_maker
 from gpuenv.machine.target import target
@@ -122,7 +122,7 @@ def test_another_makers_gpu_is_told_so_and_offered_nothing(maker, names):
 
 
 def test_every_instance_type_gives_its_gpus():
-    for row in read_shipped("curated/instances"):
+    for row in rows_of("curated/instances"):
         if other_maker(row["gpu"]):
             with pytest.raises(InputError, match="AMD"):
                 target(gpus=[row["name"]])
@@ -131,7 +131,7 @@ def test_every_instance_type_gives_its_gpus():
 
 
 def test_no_known_name_is_taken_for_a_count_or_another_maker():
-    for row in read_shipped("curated/gpus"):
+    for row in rows_of("curated/gpus"):
         if identify(row["name"]).cc:
             assert ccs(gpus=[row["name"]]) == [row["cc"]]
             assert ccs(gpus=[f"2x {row['name']}"]) == [row["cc"]] * 2

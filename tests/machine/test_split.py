@@ -4,12 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.answers import solve
 
 from gpuenv.index.load import load_index
 from gpuenv.machine.target import target
-from gpuenv.solver.cluster import fewest_parts, with_groups
-from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.reporting.cluster import with_groups
+from gpuenv.solver.partition import fewest_parts
+from gpuenv.specs import make_manifest
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -25,9 +26,9 @@ def split(index, tmp_path):
         if isinstance(listing, str):
             (tmp_path / "nodes").write_text(listing)
             listing = tmp_path / "nodes"
-        request = make_request(index, [framework])
+        request = make_manifest(index, [framework])
         return with_groups(
-            solve(request, target(files=[listing], glibc="2.34"), index), request, index
+            solve(request, target(files=[listing], glibc="2.34"), index), request, request, index
         )
 
     return run

@@ -5,9 +5,9 @@ import pytest
 
 from gpuenv.errors import InputError
 from gpuenv.machine import probe
-from gpuenv.machine.model import Gpu, Machine
 from gpuenv.machine.target import target
-from gpuenv.report import Report
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.model.report import Report
 
 SAMPLES = Path(__file__).parent / "samples"
 LOCAL = Machine(gpus=(Gpu("Tesla T4", "7.5"),), driver="550.67", max_cuda="12.4", glibc="2.35")

@@ -4,12 +4,12 @@ import subprocess
 import sys
 
 import pytest
+from support.answers import solve
 from support.projects import INDEX
 
-from gpuenv.machine.model import Machine
-from gpuenv.solver import matrix
-from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.model.machine import Machine
+from gpuenv.reporting import matrix
+from gpuenv.specs import make_manifest
 
 
 def run(*args, **variables):
@@ -36,8 +36,8 @@ def test_one_machine_gets_the_stacks_and_colour_where_asked():
 
 
 def test_each_wish_adds_rows_and_narrows_only_where_it_must():
-    rows = matrix.rows(make_request(INDEX, ["tf>=1.14,<2", "tf==2.4.1"]), Machine(), INDEX)
-    wishes = [[wish.text for wish in row.request.wishes] for row in rows]
+    rows = matrix.rows(make_manifest(INDEX, ["tf>=1.14,<2", "tf==2.4.1"]), Machine(), INDEX)
+    wishes = [[one.text for one in row.manifest.frameworks] for row in rows]
     assert wishes == [["tf==2.4", "tf==2.4.1"], ["tf==1.15"], ["tf==1.14"]]
 
 
@@ -54,13 +54,15 @@ def test_a_range_without_releases_is_bad_input():
 @pytest.mark.parametrize("minor_compat", [False, True])
 @pytest.mark.parametrize("spec", ["tf==2.4", "torch==1.12", "torch==2.6", "paddle==2.6"])
 def test_sharing_answers_between_drivers_changes_none(spec, minor_compat):
-    [row] = matrix.rows(make_request(INDEX, [spec], minor_compat=minor_compat), Machine(), INDEX)
+    [row] = matrix.rows(make_manifest(INDEX, [spec], minor_compat=minor_compat), Machine(), INDEX)
     for generation in matrix.columns(Machine(), INDEX):
         if generation.cc in ("6.1", "8.6"):
             machine, drivers = (
                 matrix.with_gpu(Machine(), generation),
                 matrix.branches(generation, INDEX),
             )
-            direct = [solve(row.request, machine._replace(driver=d.branch), INDEX) for d in drivers]
+            direct = [
+                solve(row.manifest, machine._replace(driver=d.branch), INDEX) for d in drivers
+            ]
             shared = matrix.by_driver(row, machine, drivers, INDEX)
             assert [(r.status, r.stack) for r in shared] == [(r.status, r.stack) for r in direct]

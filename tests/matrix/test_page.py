@@ -10,10 +10,9 @@ import sys
 import pytest
 from support.projects import INDEX
 
-from gpuenv.formats import matrix_html
-from gpuenv.machine.model import Machine
-from gpuenv.solver import matrix
-from gpuenv.specs import make_request
+from gpuenv.model.machine import Machine
+from gpuenv.reporting import matrix, matrix_html
+from gpuenv.specs import make_manifest
 
 CHROMIUM = shutil.which("chromium")
 VISITOR = """<script>
@@ -30,7 +29,7 @@ VISITOR = """<script>
 
 
 def page(spec, **changes):
-    rows = matrix.rows(make_request(INDEX, [spec]), Machine(), INDEX)
+    rows = matrix.rows(make_manifest(INDEX, [spec]), Machine(), INDEX)
     return matrix_html.write([row._replace(**changes) for row in rows], Machine(), INDEX)
 
 

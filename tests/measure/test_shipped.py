@@ -1,12 +1,11 @@
 """The measured records that ship with gpuenv."""
 
 import pytest
+from support.answers import rows_of
 
 from gpuenv.index.load import Index, shipped_index
 from gpuenv.index.ranges import within
-from gpuenv.index.records import Build, Library, Quirk
-from gpuenv.index.store import SHIPPED, read_file, read_shipped
-from gpuenv.index.validate import check_rows
+from gpuenv.index.store import SHIPPED
 from gpuenv.measure.profiles import PROFILES
 from gpuenv.measure.upstream import as_release
 from gpuenv.network.pages import Link
@@ -34,14 +33,14 @@ def test_known_outcomes_follow_from_measurement_alone(framework, package, versio
     key = (package, version, "linux", "x86_64", "")
     (build,) = (build for build in MEASURED.builds(framework) if build.key == key)
     assert build.evidence == "measured"
-    assert runs_on(build.sass, build.ptx, cc) == how
+    assert runs_on(build.sass, build.ptx, cc, shipped_index()) == how
 
 
 @pytest.mark.parametrize("framework", PROFILES)
 def test_every_build_on_pypi_has_been_measured_or_inherits(framework):
     builds = [build for build in shipped_index().builds(framework) if build.on_pypi]
     scanned = {build.source for build in builds if build.evidence == "measured"}
-    files = {row["file"] for row in read_shipped(f"measured/files/{framework}")}
+    files = {row["file"] for row in rows_of(f"measured/files/{framework}")}
     assert scanned
     assert scanned <= files
     for build in builds:
@@ -53,18 +52,10 @@ def test_every_build_on_pypi_has_been_measured_or_inherits(framework):
 def test_every_wheel_is_a_build_or_known_to_lack_gpu_code(framework):
     cpu_on_pypi = shipped_index().frameworks[framework].cpu_on_pypi
     known = {build.key[:4] for build in MEASURED.builds(framework)}
-    for row in read_shipped(f"measured/files/{framework}"):
+    for row in rows_of(f"measured/files/{framework}"):
         package, version, os, arch = as_release(Link(row["file"], "", None))[:4]
         cpu = within(str(version), cpu_on_pypi.get(f"{package} {os} {arch}", "<0"))
         assert cpu != ((package, str(version), os, arch) in known), row["file"]
-
-
-def test_the_records_are_sound():
-    folder = SHIPPED / "measured"
-    kinds = dict.fromkeys(folder.glob("builds/*.jsonl"), Build)
-    kinds |= {folder / "libraries.jsonl": Library, folder / "quirks.jsonl": Quirk}
-    for path, kind in kinds.items():
-        assert check_rows(kind, read_file(path)[1], path)
 
 
 @pytest.mark.parametrize(("python", "code"), [("3.6", 0), ("3.7", 1)])

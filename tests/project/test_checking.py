@@ -1,8 +1,5 @@
 import pytest
-from support.projects import INDEX, codes, machine, said
-
-from gpuenv.formats.conda_names import CondaSpec
-from gpuenv.formats.project import check_conda
+from support.projects import codes, machine, said
 
 AMPERE = machine("8.6")
 TORCH = "https://download.pytorch.org/whl"
@@ -121,9 +118,3 @@ def test_a_wheel_that_would_not_find_condas_toolkit(files):
     text = conda("python=3.9", "cudatoolkit=11.2", "cudnn=8.1", pip)
     assert codes(files.check(text, "e.yml")) == ["missing-library"]
     assert files.check(text + "variables: {LD_LIBRARY_PATH: /x}", "e.yml").status == "ok"
-
-
-def test_a_transaction():
-    torch = CondaSpec("pytorch", "==1.11.0", "py3.8_cuda10.2_cudnn7.6.5_0")
-    assert codes(check_conda([torch], AMPERE, INDEX))[0] == "arch-too-new"
-    assert check_conda([CondaSpec("numpy")], AMPERE, INDEX) is None

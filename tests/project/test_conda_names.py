@@ -1,8 +1,10 @@
 import pytest
-from rattler import MatchSpec
+from support.projects import INDEX
 
+from gpuenv.checking import conda
 from gpuenv.errors import InputError
-from gpuenv.formats.conda_names import CondaFramework, cuda_in, parse_spec, read_stack
+from gpuenv.formats.conda_spec import parse_spec
+from gpuenv.specs import cuda_in
 
 
 @pytest.mark.parametrize(
@@ -12,21 +14,20 @@ from gpuenv.formats.conda_names import CondaFramework, cuda_in, parse_spec, read
         ("NumPy = 1.19", "numpy=1.19", "==1.19.*"),
         ("numpy=1.19.2=py38_0", "numpy=1.19.2=py38_0", "==1.19.2"),
         ("numpy 1.19.* py38*", "numpy=1.19.*=py38*", "==1.19.*"),
-        ("numpy >= 1.19, < 2", "numpy>=1.19,<2", ">=1.19,<2"),
+        ("numpy >= 1.19, < 2", "numpy>=1.19,<2", "<2,>=1.19"),
         ("numpy==1.19", "numpy==1.19", "==1.19"),
         ("pytorch::pytorch=*=*cuda*", "pytorch::pytorch=*=*cuda*", ""),
         ("nvidia/label/cuda-11.8.0::cuda", "nvidia/label/cuda-11.8.0::cuda", ""),
-        ("pytorch[version='>=2',build=cuda*]", "pytorch>=2=cuda*", ">=2"),
+        ("pytorch[version='>=2',build=cuda*]", "pytorch[version='>=2',build=cuda*]", ">=2"),
         ("jpeg=9e=h7f8727e_0", "jpeg=9e=h7f8727e_0", ""),
         ("x264=1!157.20191217=h7b6447c_0", "x264=1!157.20191217=h7b6447c_0", "==1!157.20191217"),
-        ("scipy=1.5|1.6", "scipy=1.5|1.6", ""),
+        ("scipy 1.5.*|1.6.*", "scipy=1.5.*|1.6.*", "!=1.4.*,<1.7,>=1.4"),
+        ("pytorch=1.11=*cuda*", "pytorch=1.11=*cuda*", "==1.11.*"),
     ],
 )
-def test_specs_agree_with_rattler(text, written, specifier):
+def test_specs_as_people_write_them(text, written, specifier):
     spec = parse_spec(text)
-    assert (str(spec), spec.specifier) == (written, specifier)
-    theirs = MatchSpec(written)
-    assert (theirs.name.normalized, theirs.build or "") == (spec.name, spec.build)
+    assert (spec.text, str(spec.specifier)) == (written, specifier)
 
 
 def test_what_is_no_spec_is_refused():
@@ -49,19 +50,14 @@ def test_the_cuda_of_a_build_string(build, cuda):
     assert cuda_in(build) == cuda
 
 
-def stack(*texts):
-    return read_stack(map(parse_spec, texts))
+def specs(*texts):
+    return list(map(parse_spec, texts))
 
 
 def test_a_build_string_gives_the_libraries():
-    found = stack("pytorch=1.11.0=py3.8_cuda11.3_cudnn8.2.0_0", "python=3.8.5")
-    assert found == (
-        (CondaFramework("torch", "==1.11.0", "gpu", "11.3"),),
-        "3.8.5",
-        "11.3",
-        "8.2.0",
-        None,
-    )
+    given = specs("pytorch=1.11.0=py3.8_cuda11.3_cudnn8.2.0_0", "python=3.8.5")
+    assert conda.build_of("torch", given, INDEX) == ("gpu", "11.3")
+    assert conda.library_versions(given, INDEX) == {"cuda": "11.3", "cudnn": "8.2.0"}
 
 
 @pytest.mark.parametrize(
@@ -76,9 +72,11 @@ def test_a_build_string_gives_the_libraries():
     ],
 )
 def test_cpu_or_gpu(texts, variant):
-    assert stack(*texts).frameworks[0].variant == variant
+    framework = "torch" if "torch" in texts[0] else "tensorflow"
+    assert conda.build_of(framework, specs(*texts), INDEX).variant == variant
 
 
 def test_the_runtime_outranks_the_compiler():
-    assert stack("cuda-nvcc=12.4", "pytorch-cuda=11.8").cuda == "11.8"
-    assert stack("cuda100").cuda == "10.0"
+    given = specs("cuda-nvcc=12.4", "pytorch-cuda=11.8")
+    assert conda.library_versions(given, INDEX) == {"cuda": "11.8"}
+    assert conda.library_versions(specs("cuda100"), INDEX) == {"cuda": "10.0"}

@@ -4,18 +4,19 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
-from support.projects import machine
+from support.projects import INDEX, machine
 
 from gpuenv.errors import InputError
-from gpuenv.formats.project.extensions import extension_in
-from gpuenv.request import Request
+from gpuenv.index.extensions import extension_in
+from gpuenv.model.manifest import Manifest
 
 CLEAN = "tensorflow==1.12.0  # 深度学习\nnumpy==1.16.4\n"
 
 
 def asked(project, python=None):
-    request = project.to_solve(Request(()), python)
-    return [(w.name, w.releases) for w in request.wishes], [p.lower() for p in request.packages]
+    request = project.to_solve(Manifest(), python)
+    frameworks = [(one.framework, str(one.releases)) for one in request.frameworks]
+    return frameworks, list(map(str, request.packages))
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_refusals_name_their_cause(files, name, content, message):
     ],
 )
 def test_extensions(text, name):
-    assert extension_in(text) == name
+    assert extension_in(text, INDEX) == name
 
 
 WORDS = [

@@ -172,7 +172,7 @@ def test_an_extension_suggests_the_build_tools(files):
 
 def test_a_compiler_does_not_go_without_a_word(files):
     report, _ = files.solve("dependencies: [pytorch=2.1.0, cuda-nvcc=11.7]", "e.yml", to="conda")
-    assert "nvcc went with cuda-nvcc" in said(report)
+    assert "build-tools" in [finding.code for finding in report.findings]
 
 
 def test_the_command_leaves_its_input_alone_unless_told(files):

@@ -165,7 +165,7 @@ def test_an_environment_of_another_lock_goes_only_with_replace(world, environmen
     Path("env/mine").touch()
     assert (gpuenv(INSTALL).code, Path("env/mine").exists()) == (2, True)
     succeeds(f"{INSTALL} --replace")
-    assert not Path("env/mine").exists()
+    assert Path("env/mine").exists()  # the release deleted the user's own file
     assert_whole()
 
 

@@ -5,17 +5,20 @@ from itertools import product
 
 import pytest
 import sweep
+from support.answers import solve
 
 from gpuenv.index.load import shipped_index
-from gpuenv.index.records import Build, Library
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.index.records import LIBRARIES, Build, Library
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.model.solution import Solution
 from gpuenv.numbers import num
-from gpuenv.rules.case import LIBRARIES, Case, Selection, source_of
+from gpuenv.reporting.reports import stack_of
+from gpuenv.rules.case import Case
 from gpuenv.rules.stack import judge
 from gpuenv.solver.offers import offers
 from gpuenv.solver.search import find
-from gpuenv.solver.solve import each_solution, solve
-from gpuenv.specs import make_request
+from gpuenv.solver.solve import each_solution
+from gpuenv.specs import make_manifest
 
 INDEX = shipped_index()
 CCS = ["3.5", "6.1", "7.0", "7.5", "8.0", "8.6", "9.0"]
@@ -25,7 +28,7 @@ PYTHONS = ["3.7", "3.8", "3.9"]
 
 @pytest.mark.parametrize("os", ["linux", "windows"])
 def test_a_sample_of_the_sweep_has_no_faults(os):
-    cases = random.Random(os).sample(list(sweep.cases(list(INDEX.frameworks), os)), 100)
+    cases = random.Random(os).sample(list(sweep.cases(list(INDEX.main_frameworks), os)), 100)
     results = [(case, *sweep.audit(*case)) for case in cases]
     assert [(case, faults) for case, _, _, faults in results if faults] == []
     assert {status for _, status, _, _ in results} >= {"ok", "fails"}
@@ -36,7 +39,7 @@ def test_cudnn_stays_below_9_11_before_turing(cc):
     machine = Machine(gpus=(Gpu(None, cc),), driver="580")
     stacks = [
         solve(sweep.request_for(framework, release), machine, INDEX).stack
-        for framework in INDEX.frameworks
+        for framework in INDEX.main_frameworks
         for release in sweep.all_series(framework)[-6:]
     ]
     versions = [stack.cudnn.version for stack in stacks if stack and stack.cudnn]
@@ -45,8 +48,8 @@ def test_cudnn_stays_below_9_11_before_turing(cc):
 
 
 def test_further_solutions_differ_and_begin_with_the_best():
-    request, machine = make_request(INDEX, ["torch==2.4.1"]), Machine(gpus=(Gpu(None, "8.0"),))
-    stacks = [report.stack for report in each_solution(request, machine, INDEX)]
+    request, machine = make_manifest(INDEX, ["torch==2.4.1"]), Machine(gpus=(Gpu(None, "8.0"),))
+    stacks = list(map(stack_of, each_solution(request, machine, INDEX)))
     assert stacks[0] == solve(request, machine, INDEX).stack
     assert len(stacks) == len(set(stacks)) == 3 * 5  # builds times Pythons
 
@@ -78,18 +81,15 @@ def generated(seed):
         toolkits={cuda: INDEX.toolkits[cuda] for cuda in CUDAS},
         drivers=INDEX.drivers,
         quirks=INDEX.quirks,
-        companions=(),
-        proofs=(),
-        _libraries={
+        libraries={
             "cuda": tuple(library("cuda", cuda) for cuda in some(CUDAS, 3)),
             "cudnn": tuple(library("cudnn", v) for v in some(["8.0", "8.2", "8.6", "8.9"], 2)),
             "nccl": tuple(library("nccl", v) for v in some(["2.7", "2.14"])),
-        },
+        }.get,
     )
     names = ["tensorflow", "paddle"][: rng.randint(1, 2)]
-    for name in names:
-        index = index.with_builds(name, [build(name, minor) for minor in (3, 2, 1)])
-    request = make_request(
+    index.builds = {name: [build(name, minor) for minor in (3, 2, 1)] for name in names}.get
+    request = make_manifest(
         index,
         names,
         python=rng.choice([None, None, *PYTHONS]),
@@ -104,25 +104,25 @@ def risks(selection, case):
     """None for a stack that is not allowed, else whether it has a risk that counts."""
     issues = judge(selection, case)
     warnings = [issue for issue in issues if issue.severity == "warning"]
-    if any(issue.severity == "error" for issue in issues) or (case.request.strict and warnings):
+    if any(issue.severity == "error" for issue in issues) or (case.manifest.strict and warnings):
         return None
     return any(issue.code != "minor-compat" for issue in warnings)
 
 
 def brute_force(case):
     """Every allowed stack's (has risks, releases), by trying all of them."""
-    for builds in product(*(case.index.builds(wish.framework) for wish in case.request.wishes)):
-        if risks(Selection(builds, None), case) is None:
+    for builds in product(*(case.index.builds(one.framework) for one in case.manifest.frameworks)):
+        if risks(Solution(builds, None), case) is None:
             continue
         shared = [
             offers(name, builds, case)
             for name in LIBRARIES
-            if any(source_of(build, name) == "external" for build in builds)
+            if any(build.source_of(name) == "external" for build in builds)
         ]
-        for python in [case.request.python] if case.request.python else PYTHONS:
+        for python in [case.manifest.python] if case.manifest.python else PYTHONS:
             if all(python in build.pythons for build in builds):
                 for libraries in product(*shared):
-                    risky = risks(Selection(builds, python, libraries), case)
+                    risky = risks(Solution(builds, python, libraries), case)
                     if risky is not None:
                         yield risky, [-num(build.release)[1] for build in builds]
 
@@ -137,7 +137,7 @@ def test_the_solver_agrees_with_brute_force():
             assert (risks(found, case), [-num(b.release)[1] for b in found.builds]) == best, seed
             solved += 1
         else:
-            report = solve(case.request, case.machine, case.index)
+            report = solve(case.manifest, case.machine, case.index)
             assert report.status == "fails"
             assert not report.findings[0].message.startswith("No set of"), seed
     assert 60 < solved < 240

@@ -17,7 +17,7 @@ _EVENTS = ("os.rename", "os.remove", "os.rmdir", "shutil.rmtree", "subprocess.Po
 
 # Forking a process that has done its imports halves the time of a run.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["gpuenv.cli.transfers", "gpuenv.environments.install"])
+_PROCESSES.set_forkserver_preload(["gpuenv.cli.transfers", "gpuenv.installing.install"])
 
 
 def kills(arguments, log):
@@ -51,7 +51,7 @@ def _stage(frame):
         module = frame.f_globals.get("__name__", "")
         if module.startswith("importlib"):
             return ""
-        if module.startswith(("gpuenv.environments.", "gpuenv.network.download")):
+        if module.startswith((("gpuenv.locking.", "gpuenv.installing."), "gpuenv.network.download")):
             names.append(frame.f_code.co_name)
         frame = frame.f_back
     return " ".join(reversed(names))

@@ -2,10 +2,12 @@
 
 import textwrap
 
-from gpuenv.formats.project import check_project, read_project, rewrite, solve_project
+from gpuenv import answers
 from gpuenv.index.load import shipped_index
-from gpuenv.machine.model import Gpu, Machine
-from gpuenv.specs import make_request
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.projects.project import read_project
+from gpuenv.reporting.reports import report_of
+from gpuenv.specs import make_manifest
 
 INDEX = shipped_index()
 
@@ -30,15 +32,16 @@ class Files:
         return read_project(self.write(name, content), INDEX, on or machine())
 
     def check(self, content, name="requirements.txt", on=None, **flags):
-        project = self.read(content, name, on)
-        return check_project(project, make_request(INDEX, (), **flags), project.machine, INDEX)
+        path = self.write(name, content)
+        return answers.check(make_manifest(INDEX, (), **flags), on or machine(), INDEX, path)
 
     def solve(self, content, name="requirements.txt", on=None, to="pip", frameworks=(), **flags):
         """The report, and the rewritten file if there is one."""
         project = self.read(content, name, on)
-        request = make_request(INDEX, frameworks, installer=to, **flags)
-        _, report = solve_project(project, request, project.machine, INDEX)
-        return report, report.recipe and rewrite(project, report, to)
+        manifest = make_manifest(INDEX, frameworks, format=to, **flags)
+        asked = answers.Question(manifest, project.machine, INDEX, project)
+        solved = answers.solve(asked)
+        return report_of(solved), solved.recipe and answers.environment_file(asked, solved)
 
 
 def codes(report):

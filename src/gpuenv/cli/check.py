@@ -6,11 +6,12 @@ from typing import Annotated
 
 from typer import Option
 
-from gpuenv.api import checked
+from gpuenv import answers
 from gpuenv.cli.flags import JsonFlag, MachineFlags, RequestFlags, takes_flags
 from gpuenv.cli.render import finish
 from gpuenv.errors import InputError
 from gpuenv.index.load import load_index
+from gpuenv.text import listed
 
 
 @takes_flags
@@ -34,19 +35,22 @@ def command(
       gpuenv check --prefix ./env --run
     """
     index, machine = load_index(), where.load()
-    request = wanted.request(index)
-    if request.wishes or wanted.project:
+    flags = wanted.manifest(index, machine)
+    if flags.frameworks or wanted.project:
         if prefix or run:
             raise InputError(
                 "--prefix and --run look at an environment: drop --framework and --from"
             )
-        finish(checked(request, machine, index, wanted.read_project(index, machine)), as_json)
+        finish(answers.check(flags, machine, index, wanted.project), as_json)
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if not prefix and not active:
         raise InputError("no environment is active: give --prefix DIR, --from FILE or --framework")
-    from gpuenv.environments.examine import examine
-
-    report = examine(prefix or Path(active or ""), machine, index, run=run)
-    if wanted.strict and report.status == "risky":
-        report = report._replace(status="fails")
-    finish(report, as_json)
+    stated = {"--python": wanted.python, "--with": wanted.packages, "--cuda": wanted.cuda}
+    stated |= {"--cudnn": wanted.cudnn, "--nccl": wanted.nccl}
+    if unused := [flag for flag, value in stated.items() if value]:
+        raise InputError(
+            f"an environment is judged by what it holds: drop {listed(unused)}, "
+            "or describe a stack with --framework"
+        )
+    folder = prefix or Path(active or "")
+    finish(answers.check_prefix(folder, machine, index, run=run, strict=flags.strict), as_json)

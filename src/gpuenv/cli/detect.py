@@ -7,17 +7,15 @@ from collections.abc import Iterator
 
 from typer import Exit
 
+from gpuenv import answers
 from gpuenv.cli.flags import JsonFlag, MachineFlags, takes_flags
 from gpuenv.cli.render import EXIT_CODES, describe, show_findings
 from gpuenv.cli.terminal import emit, say
 from gpuenv.index.load import Index, load_index
 from gpuenv.machine.host import host_name
 from gpuenv.machine.hostlist import in_brief
-from gpuenv.machine.model import Machine
-from gpuenv.report import Finding, Report
-from gpuenv.rules.driver import NO_CUDA, ceiling, check_driver, check_driver_age
-from gpuenv.rules.issue import NOTE, status_of
-from gpuenv.solver.wording import findings
+from gpuenv.model.report import Report
+from gpuenv.rules.driver import NO_CUDA, ceiling
 
 
 @takes_flags
@@ -29,7 +27,7 @@ def command(where: MachineFlags, as_json: JsonFlag = False) -> None:
       gpuenv solve -f torch --machine node.json
     """
     index = load_index()
-    report = _examined(where.load(), index)
+    report = answers.detect(where.load(), index)
     if as_json:
         host = {} if where.given else {"host": host_name()}
         # One line, because srun mixes the lines of its tasks.
@@ -40,15 +38,6 @@ def command(where: MachineFlags, as_json: JsonFlag = False) -> None:
         sys.stdout.flush()
         show_findings(report.findings)
     raise Exit(EXIT_CODES[report.status])
-
-
-def _examined(machine: Machine, index: Index) -> Report:
-    found = findings([*check_driver(machine, index), *check_driver_age(machine, index)])
-    found += (Finding("assumed", NOTE, note) for note in machine.notes)
-    status = status_of(finding.severity for finding in found)
-    if status == "ok" and not all(gpu.cc for gpu in machine.gpus):
-        status = "unknown"
-    return Report(status, machine, findings=tuple(found), ceiling=ceiling(machine, index))
 
 
 def _rows(report: Report, index: Index, *, probed: bool) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typer import Argument, Exit
 from gpuenv.cli.flags import JsonFlag, MachineFlags, RequestFlags, takes_flags
 from gpuenv.cli.render import EXIT_CODES, show
 from gpuenv.index.load import load_index
-from gpuenv.machine.model import Machine
+from gpuenv.model.machine import Machine
 
 _VERDICTS = {
     "ok": "the log shows no fault",
@@ -31,13 +31,12 @@ def command(
       gpuenv diagnose train.log
       python train.py 2>&1 | gpuenv diagnose - -f tf==1.14
     """
-    from gpuenv.diagnosis.diagnose import diagnose
+    from gpuenv.diagnosis.diagnose import diagnose, with_project
 
     index = load_index()
     machine = where.load() if where.given else None
-    request = wanted.request(index)
-    if project := wanted.read_project(index, machine or Machine()):
-        request = project.to_solve(request, request.python or project.only_python)
+    flags = wanted.manifest(index, machine)
+    request = with_project(flags, wanted.project, machine or Machine(), index)
     os_given = bool(where.os or where.machine)
     report = diagnose(log, request, machine, index, os_given=os_given)
     # All the ways out: they rest on facts from the log, which `suggest` would not have.

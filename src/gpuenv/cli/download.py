@@ -22,7 +22,7 @@ def command(
       gpuenv install --offline bundle --prefix env
     """
     from gpuenv.cli.transfers import megabytes, workspace
-    from gpuenv.environments import bundle
+    from gpuenv.installing import bundle
 
     with workspace() as work:
         plan = bundle.download(lock, folder, work)

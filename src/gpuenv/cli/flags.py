@@ -4,18 +4,16 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from typer import Option
 
-from gpuenv.index.load import Index
-from gpuenv.machine.model import Machine
+from gpuenv import answers
+from gpuenv.index.load import Index, load_index
 from gpuenv.machine.target import target
-from gpuenv.request import Request
-from gpuenv.specs import make_request
-
-if TYPE_CHECKING:
-    from gpuenv.formats.project import Project
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.specs import make_manifest
 
 
 def _text(flag: str, shape: str, text: str, *more: str) -> Any:
@@ -84,7 +82,9 @@ class RequestFlags(NamedTuple):
     ] = None
     project: Annotated[
         Path | None,
-        _text("--from", "FILE", "A requirements.txt, environment.yml or pyproject.toml."),
+        _text(
+            "--from", "FILE", "A requirements.txt, environment.yml, pyproject.toml or Dockerfile."
+        ),
     ] = None
     packages: Annotated[
         list[str] | None, _text("--with", "REQ", "Another Python package. Repeatable.")
@@ -105,9 +105,9 @@ class RequestFlags(NamedTuple):
         bool, Option("--build-tools", help="Also pin what compiles CUDA extensions.")
     ] = False
 
-    def request(self, index: Index, installer: str = "conda") -> Request:
+    def manifest(self, index: Index, machine: Machine | None, format: str = "conda") -> Manifest:
         """What the flags alone ask for, which may be no framework."""
-        return make_request(
+        return make_manifest(
             index,
             self.framework or (),
             python=self.python,
@@ -118,15 +118,13 @@ class RequestFlags(NamedTuple):
             minor_compat=self.minor_compat,
             strict=self.strict,
             build_tools=self.build_tools,
-            installer=installer,
+            format=format,
+            machine=machine,
         )
 
-    def read_project(self, index: Index, machine: Machine) -> "Project | None":
-        if self.project is None:
-            return None
-        from gpuenv.formats.project import read_project
-
-        return read_project(self.project, index, machine)
+    def question(self, machine: Machine, format: str = "conda") -> answers.Question:
+        index = load_index()
+        return answers.question(self.manifest(index, machine, format), machine, index, self.project)
 
 
 _GROUPS = (MachineFlags, RequestFlags)

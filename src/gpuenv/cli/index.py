@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gpuenv.cli.terminal import emit, say
+from gpuenv.cli.verbose import with_verbose
 from gpuenv.errors import InputError, OutsideError
 from gpuenv.index.load import Index, load_index, overlay_folder, shipped_index
 from gpuenv.text import listed, one_line
@@ -30,6 +31,7 @@ _MOST_SHOWN = 6
 
 
 @app.command()
+@with_verbose
 def info(as_json: AsJson = False) -> None:
     """Count the index's records by evidence, and give its age."""
     from gpuenv.measure.coverage import coverage
@@ -56,6 +58,7 @@ def info(as_json: AsJson = False) -> None:
 
 
 @app.command()
+@with_verbose
 def inspect(
     wheel: Annotated[
         str,
@@ -66,22 +69,11 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Say which GPUs a wheel runs on, without running any of it."""
-    from gpuenv.machine.gpus import generations
     from gpuenv.measure import inspection
-    from gpuenv.rules.kernels import runs_on
 
     with _downloads() as watch:
         found = inspection.inspect(wheel, watch)
-    fields = found.fields
-    toolkit = shipped_index().toolkits.get(fields.get("cuda", ""))
-    generic = fields.get("arch") == "aarch64" and (toolkit is None or toolkit.generic_arm)
-    gpus = []
-    for known in generations():
-        if not (known.jetson and fields.get("arch") == "x86_64"):
-            how = runs_on(fields.get("sass", ()), fields.get("ptx", ()), known.cc, generic=generic)
-            served = (g for g in found.groups if runs_on(g.sass, g.ptx, known.cc, generic=generic))
-            count = sum(group.fatbins for group in served)
-            gpus.append({"cc": known.cc, "example": known.example, "runs": how, "fatbins": count})
+    fields, gpus = found.fields, inspection.gpus_of(found, load_index())
     if as_json:
         groups = [{"sass": g.sass, "ptx": g.ptx, "fatbins": g.fatbins} for g in found.groups]
         facts = {"sass": (), "ptx": (), **fields}
@@ -91,6 +83,7 @@ def inspect(
 
 
 @app.command()
+@with_verbose
 def update(
     frameworks: Annotated[
         list[str] | None, typer.Argument(metavar="[FRAMEWORK]...", help="Default: all.")

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Exit, Option
 
-from gpuenv.api import solved
 from gpuenv.cli.flags import JsonFlag, MachineFlags, RequestFlags, takes_flags
-from gpuenv.cli.render import finish, show, show_findings
+from gpuenv.cli.render import EXIT_CODES, finish, show, show_findings
 from gpuenv.cli.terminal import say
 from gpuenv.errors import InputError
-from gpuenv.index.load import load_index
-from gpuenv.report import Finding, Report
+from gpuenv.model.report import Report
 from gpuenv.text import command_line
 
 if TYPE_CHECKING:
@@ -49,35 +47,29 @@ def command(
       gpuenv lock --from requirements.txt -o pylock.toml
       gpuenv lock --upgrade
     """
+    from gpuenv.cli.main import main
     from gpuenv.cli.transfers import workspace
-    from gpuenv.environments import locking, pinned
     from gpuenv.formats import lock_files
     from gpuenv.formats.lock import by_hand
+    from gpuenv.locking import job as locking
 
     if check and upgrade:
         raise InputError("--check writes nothing, so it cannot --upgrade")
-    installer = lock_files.format_to_write(output).INSTALLER
-    home = Path(os.path.abspath(output)).parent  # noqa: PTH100 (absolute() keeps "..")
-    previous = _previous(output, home, upgrade)
+    installer, home = lock_files.format_to_write(output).INSTALLER, locking.home_of(output)
+    previous = locking.previous_at(output, upgrade=upgrade)
     if previous and not any(wanted) and not where.given:
+        flags = locking.recorded_flags(previous.about, home, with_machine=not check)
         switches = {"--upgrade": upgrade, "--check": check, "--json": as_json}
-        _again(previous, home, ["--output", str(output), *(k for k, on in switches.items() if on)])
+        main(["lock", *flags, "--output", str(output), *(k for k, on in switches.items() if on)])
     if check and not previous:
         say(f"fails: there is no {output}. Run `gpuenv lock` without --check.", hanging=2)
         raise Exit(1)
-
-    index, machine = load_index(), where.load()
-    request, project = wanted.request(index, installer), wanted.read_project(index, machine)
-    job = locking.Job(request, project, machine, not where.given, index, home)
-    if previous and not upgrade:
-        changes = job.changes_from(previous.about, machine_counts=not check)
-        verdict = pinned.verdict(previous.about, machine, index)
-        if check or not (changes or verdict.status == "fails"):
-            _finish_check(output, changes, verdict, as_json)
-
-    first = solved(request, machine, index, project)
+    asked = wanted.question(where.load(), installer)
+    job = locking.Job(asked, home, previous, probed=not where.given, upgrade=upgrade)
+    if standing := locking.up_to_date(job, only_check=check):
+        _finish_check(output, standing, as_json)
     with workspace() as work:
-        report, lock = locking.lock(job, first, work, previous, upgrade=upgrade)
+        report, lock = locking.lock(job, work)
     if not lock:
         finish(report, as_json)
     lock_files.write(output, lock)
@@ -102,50 +94,15 @@ def pasted(*words: object) -> str:
     return command_line(map(str, words), windows=os.name == "nt")
 
 
-def _previous(path: Path, home: Path, upgrade: bool) -> "Lock | None":
-    from gpuenv.formats import lock_files
-
-    if not home.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {home}")
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return None
-    if not lock_files.is_ours(path):
-        raise InputError(f"gpuenv did not write {path}: give -o another name, or delete the file")
-    try:
-        return lock_files.read(path)
-    except lock_files.Damaged as error:
-        if upgrade:
-            return None
-        raise InputError(
-            f"{error}. With --upgrade and the request's flags, it is made anew."
-        ) from None
-
-
-def _again(previous: "Lock", home: Path, more: list[str]) -> NoReturn:
-    """Run the command with the flags that the lock records."""
-    from gpuenv.cli.main import main
-
-    flags = [*previous.about.request, *previous.about.machine * ("--check" not in more)]
-    if not {"--framework", "--from"} & {*flags}:
-        raise InputError("the lock records no request: name a framework with --framework")
-    for place, word in enumerate(flags[:-1]):
-        if word == "--from":
-            flags[place + 1] = os.path.normpath(home / flags[place + 1])
-    main(["lock", *flags, *more])
-
-
-def _finish_check(path: Path, changes: list[str], verdict: Report, as_json: bool) -> NoReturn:
-    if changes:
-        findings = tuple(Finding("conflict", "error", change) for change in changes)
-        if as_json:
-            finish(verdict._replace(status="fails", findings=findings), as_json)
-        say(f"fails: {path} is out of date. Run `gpuenv lock` without --check.", hanging=2)
-        show_findings(findings)
-        raise Exit(1)
+def _finish_check(path: Path, report: Report, as_json: bool) -> NoReturn:
     if as_json:
-        finish(verdict._replace(status="ok", findings=()), as_json)
-    say(f"ok: {path} is up to date. --upgrade takes newer packages.", hanging=2)
-    raise Exit(0)
+        finish(report, as_json)
+    if report.status == "fails":
+        say(f"fails: {path} is out of date. Run `gpuenv lock` without --check.", hanging=2)
+    else:
+        say(f"ok: {path} is up to date. --upgrade takes newer packages.", hanging=2)
+    show_findings(report.findings)
+    raise Exit(EXIT_CODES[report.status])
 
 
 def _moved(previous: "Lock | None", lock: "Lock") -> list[str]:

@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from gpuenv.cli.terminal import prepare_streams, say
+from gpuenv.cli.verbose import with_verbose
 from gpuenv.errors import GpuenvError, OutsideError
 from gpuenv.files import reason
 from gpuenv.text import without_credentials
@@ -48,13 +49,13 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(_root)
+    app.callback()(with_verbose(_root))
     for name in asked or COMMANDS:
         module = import_module(f"gpuenv.cli.{name}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command(name)(module.command)
+            app.command(name)(with_verbose(module.command))
     return app
 
 

@@ -15,13 +15,12 @@ from gpuenv.cli.terminal import emit, say
 from gpuenv.errors import InputError
 from gpuenv.files import write_atomic
 from gpuenv.index.load import Index, load_index
-from gpuenv.machine.gpus import Generation
-from gpuenv.machine.model import Machine
-from gpuenv.report import SCHEMA, Report
+from gpuenv.index.records import Capability
+from gpuenv.model.machine import Machine
+from gpuenv.model.report import SCHEMA, Report
+from gpuenv.reporting import matrix
 from gpuenv.rules.driver import ceiling
-from gpuenv.solver import matrix
-from gpuenv.solver.solve import solve
-from gpuenv.specs import make_request
+from gpuenv.specs import make_manifest
 from gpuenv.text import one_line
 
 _SIGNS = {"ok": "ok", "risky": "~", "fails": ".", "unknown": "?"}
@@ -72,12 +71,12 @@ def command(
         raise InputError("--local probes this machine: give it without other machine flags")
     index = load_index()
     machine = where.load() if local or where.given else Machine()
-    request = make_request(
+    request = make_manifest(
         index, frameworks or (), python=python, minor_compat=minor_compat, strict=strict
     )
     rows = matrix.rows(request, machine, index)
     if not rows:
-        wanted = " or ".join(wish.text for wish in request.wishes) or "any framework"
+        wanted = " or ".join(one.text for one in request.frameworks) or "any framework"
         raise InputError(f"the index has no GPU build of {wanted} for {machine.os} {machine.arch}")
     if html or output:
         _write_page(rows, machine, index, output)
@@ -85,7 +84,7 @@ def command(
     has_gpu = any(gpu.cc for gpu in machine.gpus)
     columns = [] if has_gpu else matrix.columns(machine, index)
     targets = [matrix.with_gpu(machine, column) for column in columns] or [machine]
-    answers = ((row, [solve(row.request, target, index) for target in targets]) for row in rows)
+    answers = ((row, [matrix.answer(row, target, index) for target in targets]) for row in rows)
     if as_json:
         emit(json.dumps(_to_json(answers, machine), indent=2) + "\n")
         return
@@ -96,7 +95,7 @@ def command(
 
 
 def _write_page(rows: list[matrix.Row], machine: Machine, index: Index, path: Path | None) -> None:
-    from gpuenv.formats import matrix_html
+    from gpuenv.reporting import matrix_html
 
     say(f"Solving {len(rows)} series for every GPU generation and driver branch.")
     page = matrix_html.write(rows, machine, index)
@@ -120,7 +119,7 @@ def _to_json(answers: Answers, machine: Machine) -> dict[str, object]:
     return {"schema": SCHEMA, "machine": machine.to_json(), "rows": rows}
 
 
-def _lines(answers: Answers, columns: list[Generation]) -> Iterator[Line]:
+def _lines(answers: Answers, columns: list[Capability]) -> Iterator[Line]:
     widths = _widths(columns)
     for title, rows in groupby(answers, lambda answer: answer[0].title):
         yield from ([], [(title, "bold")])
@@ -135,7 +134,7 @@ def _lines(answers: Answers, columns: list[Generation]) -> Iterator[Line]:
         yield [("ok runs    ~ risky: starts, but some operations fail or crawl    . fails", "")]
 
 
-def _widths(columns: Sequence[Generation]) -> list[int]:
+def _widths(columns: Sequence[Capability]) -> list[int]:
     """Each column's, with the space before it. An architecture's name fits over its columns."""
     widths: list[int] = []
     for name, group in groupby(columns, lambda column: column.architecture):
@@ -145,7 +144,7 @@ def _widths(columns: Sequence[Generation]) -> list[int]:
     return widths
 
 
-def _heading(columns: Sequence[Generation], widths: Sequence[int]) -> Iterator[Line]:
+def _heading(columns: Sequence[Capability], widths: Sequence[int]) -> Iterator[Line]:
     pairs = list(zip(columns, widths, strict=True))
     groups = groupby(pairs, lambda pair: pair[0].architecture)
     names = (name.ljust(sum(width for _, width in group)) for name, group in groups)

@@ -9,9 +9,9 @@ import typer
 
 from gpuenv.cli.terminal import emit, say
 from gpuenv.formats.header import assignments, needs, step_commands
-from gpuenv.machine.model import Machine
-from gpuenv.recipe import Recipe
-from gpuenv.report import Alternative, Finding, Report, Stack
+from gpuenv.model.machine import Machine
+from gpuenv.model.recipe import Recipe
+from gpuenv.model.report import Alternative, Finding, Report, Stack
 from gpuenv.text import command_line, listed
 
 __all__ = ["EXIT_CODES", "finish", "say", "show", "show_alternatives", "show_findings"]
@@ -46,15 +46,29 @@ def show(
     if as_json:
         emit(json.dumps(report.to_json(), indent=2) + "\n")
         return
-    say(f"{report.status}: {verdict or _VERDICTS[report.status]}")
+    say(f"{report.status}: {verdict or _headline(report)}", hanging=2)
     say(f"Machine: {describe(report.machine, report.ceiling)}", hanging=2)
     if report.stack:
         say()
         _table(list(_pins(report.stack, report.recipe)))
     if report.recipe:
-        _show_recipe(report.recipe, report.stack)
+        _show_recipe(report.recipe, report)
     show_findings(report.findings)
     show_alternatives(report.alternatives, most)
+
+
+def _headline(report: Report) -> str:
+    errors = {finding.code for finding in report.findings if finding.severity == "error"}
+    changes = {way.change for way in report.alternatives}
+    if errors == {"driver-too-old"} and "minor-compat" in changes:
+        return "nothing fits under the driver's ceiling, but --minor-compat usually works"
+    if report.status == "ok" and _leaves_packages_out(report):
+        return "nothing stands in the way of the GPU stack; other packages were not judged"
+    return _VERDICTS[report.status]
+
+
+def _leaves_packages_out(report: Report) -> bool:
+    return any(finding.code == "unjudged" for finding in report.findings)
 
 
 def describe(machine: Machine, ceiling: str | None) -> str:
@@ -116,10 +130,20 @@ def _table(rows: Sequence[tuple[str, str, str]]) -> None:
         say(line, hanging=min(names + versions + 6, 40))
 
 
-def _show_recipe(recipe: Recipe, stack: Stack | None) -> None:
+def _show_recipe(recipe: Recipe, report: Report) -> None:
     say()
-    if stack and all(framework.proven for framework in stack.frameworks):
-        say("Proven: these pins were installed, and ran on a CPU with their GPU libraries loaded.")
+    if report.stack and all(framework.proven for framework in report.stack.frameworks):
+        names = listed(framework.name for framework in report.stack.frameworks)
+        extra = [pin for pin in (*recipe.conda, *recipe.pip) if pin.role in ("user", "tool")]
+        rest = (
+            " The other packages were no part of that."
+            if extra or _leaves_packages_out(report)
+            else ""
+        )
+        say(
+            f"Proven: {names} with this Python, these libraries and these caps was installed, and"
+            f" ran on a CPU with its GPU libraries loaded.{rest}"
+        )
     else:
         say("Not proven: these exact pins have not been installed and tried.")
     say("It needs:")

@@ -1,24 +1,16 @@
 """gpuenv solve"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
-from gpuenv.api import solved
+from gpuenv import answers
 from gpuenv.cli.flags import JsonFlag, MachineFlags, RequestFlags, takes_flags
 from gpuenv.cli.render import EXIT_CODES, show
 from gpuenv.cli.terminal import emit, say
-from gpuenv.errors import InputError
 from gpuenv.files import write_atomic
-from gpuenv.formats import conda_env, requirements
-from gpuenv.index.load import load_index
-from gpuenv.report import Report
-
-if TYPE_CHECKING:
-    from gpuenv.formats.project import Project
-
-FORMATS = ("conda", "pip", "dockerfile")
+from gpuenv.formats.registry import format_to_write
 
 FormatFlag = Annotated[
     str | None,
@@ -47,50 +39,16 @@ def command(
       gpuenv solve --from requirements.txt -o env.yml
     """
     output = None if str(output) == "-" else output
-    kind = format_of(kind, output)
-    index, machine = load_index(), where.load()
-    if kind == "dockerfile":
-        from gpuenv.formats.dockerfile import inside_image
-
-        machine = inside_image(machine)
-    project = wanted.read_project(index, machine)
-    _, report = solved(wanted.request(index, installer_of(kind)), machine, index, project)
-    if report.recipe and report.status != "fails":
-        if output:
-            write_atomic(output, _written(report, kind, project))
-        elif not as_json:
-            emit(_written(report, kind, project))
+    format, machine = format_to_write(kind, output), where.load()
+    asked = wanted.question(machine, format.name)
+    solved = answers.solve(asked)
+    report = answers.with_ways_out(asked, solved)
+    writes = report.recipe and report.status != "fails"
+    if writes and output:
+        write_atomic(output, answers.environment_file(asked, solved))
+    elif writes and not as_json:
+        emit(answers.environment_file(asked, solved))
     show(report, as_json)
-    if output and report.recipe and report.status != "fails" and not as_json:
+    if writes and output and not as_json:
         say(f"\nWrote {output}.")
     raise Exit(EXIT_CODES[report.status])
-
-
-def format_of(named: str | None, output: Path | None = None) -> str:
-    if named is not None:
-        if named not in FORMATS:
-            raise InputError(f"--format is conda, pip or dockerfile, not {named[:40]!r}")
-        return named
-    name = output.name.lower() if output else ""
-    if name.endswith((".txt", ".in", ".pip")):
-        return "pip"
-    if name.endswith(".toml") or "conda-lock" in name:
-        raise InputError(f"solve does not write {name}: `gpuenv lock` writes lock files")
-    docker = "dockerfile" in name or "containerfile" in name
-    return "dockerfile" if docker and not name.endswith((".yml", ".yaml")) else "conda"
-
-
-def installer_of(kind: str) -> str:
-    return "pip" if kind == "pip" else "conda"
-
-
-def _written(report: Report, kind: str, project: "Project | None") -> str:
-    if kind == "dockerfile":
-        from gpuenv.formats import dockerfile
-
-        return dockerfile.write(report, project)
-    if project:
-        from gpuenv.formats.project import rewrite
-
-        return rewrite(project, report, kind)
-    return requirements.write(report) if kind == "pip" else conda_env.write(report)

@@ -2,12 +2,12 @@
 
 from typer import Exit
 
-from gpuenv.api import solved
+from gpuenv import answers
 from gpuenv.cli.flags import JsonFlag, MachineFlags, RequestFlags, takes_flags
 from gpuenv.cli.render import EXIT_CODES, show
-from gpuenv.cli.solve import FormatFlag, format_of, installer_of
+from gpuenv.cli.solve import FormatFlag
 from gpuenv.cli.terminal import say
-from gpuenv.index.load import load_index
+from gpuenv.formats.registry import format_to_write
 
 
 @takes_flags
@@ -19,9 +19,8 @@ def command(
     \b
       gpuenv suggest -f tf==1.12 --gpu "RTX 3090" --driver 470
     """
-    index, machine = load_index(), where.load()
-    request = wanted.request(index, installer_of(format_of(kind)))
-    _, report = solved(request, machine, index, wanted.read_project(index, machine), improve=True)
+    asked = wanted.question(where.load(), format_to_write(kind).name)
+    report = answers.with_ways_out(asked, answers.solve(asked), improve=True)
     show(report, as_json, most=None)
     if report.status in ("ok", "risky") and not as_json:
         say("\nThe request already works as it is: `gpuenv solve` writes its file.")

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column
 
 from gpuenv.cli.terminal import say
-from gpuenv.environments.workspace import Progress, Workspace
+from gpuenv.locking.workspace import Progress, Workspace
 from gpuenv.network import settings
 from gpuenv.network.download import Advance
 

@@ -9,7 +9,7 @@ from conda.base.context import context
 from gpuenv.cli.terminal import say
 from gpuenv.conda_plugin.records import installed_in, is_gpu_stack, specs_of, target_machine
 from gpuenv.errors import GpuenvError, InputError
-from gpuenv.formats.conda_names import CondaSpec
+from gpuenv.model.requirement import CondaSpec
 
 _MODES = {"warn": "warn", "true": "warn", "refuse": "refuse", "off": "off", "false": "off"}
 

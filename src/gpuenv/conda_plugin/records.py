@@ -1,19 +1,28 @@
 """What conda knows: its settings and its package records."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from conda.base.context import context
 from conda.core.prefix_data import PrefixData
 
-from gpuenv.formats.conda_names import LIBRARIES, CondaSpec, meaning
+from gpuenv.checking.conda import STACK_ROLES, meaning
+from gpuenv.index.load import load_index
+from gpuenv.model.requirement import ANY, CondaSpec, exactly
 
 if TYPE_CHECKING:
-    from gpuenv.machine.model import Machine
+    from gpuenv.model.machine import Machine
 
 
 def specs_of(records: Iterable[Any]) -> list[CondaSpec]:
-    return [CondaSpec(record.name, f"=={record.version}", record.build) for record in records]
+    specs = []
+    for record in records:
+        version = ANY
+        with suppress(ValueError):  # conda's versions need not be Python's
+            version = exactly(record.name, record.version).specifier
+        specs.append(CondaSpec(record.name, version, record.build))
+    return specs
 
 
 def installed_in(prefix: str) -> list[CondaSpec]:
@@ -21,7 +30,7 @@ def installed_in(prefix: str) -> list[CondaSpec]:
 
 
 def is_gpu_stack(spec: CondaSpec) -> bool:
-    return meaning(spec).role in ("framework", "selector", *LIBRARIES)
+    return meaning(spec, load_index()).role in STACK_ROLES
 
 
 def target_machine() -> "Machine":

@@ -1,1 +1,1 @@
-"""From an error log to its root cause: reader > scanner > facts > verdict > causes > diagnose."""
+"""From a log to its root cause: reader > scanner > facts > assessment > causes > diagnose."""

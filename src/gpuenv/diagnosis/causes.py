@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion
 
+from gpuenv.diagnosis.assessment import Assessment
 from gpuenv.diagnosis.facts import Facts, is_about, values_of
 from gpuenv.diagnosis.scanner import Hit, place
 from gpuenv.diagnosis.signatures import FAULTS, Cause
-from gpuenv.diagnosis.verdict import Verdict
 from gpuenv.index.ranges import within
-from gpuenv.report import Finding
-from gpuenv.rules.issue import ERROR
+from gpuenv.model.issue import ERROR
+from gpuenv.model.report import Finding
 
 _VAGUE = ("symptom", "error")
 
@@ -22,7 +22,7 @@ _SAME_TROUBLE = {"jit": "arch-too-new", "minor-compat": "driver-too-old"}
 _FAILS_LATE = ("arch-too-new", "arch-too-old", "driver-too-old", "cudnn-mismatch", "known-bad")
 
 
-class Lead(NamedTuple):
+class Hypothesis(NamedTuple):
     """A message of the log, with the cause that the facts give it."""
 
     hit: Hit
@@ -48,7 +48,7 @@ class Lead(NamedTuple):
         return self.aside, not fatal, self.vague and not self.proven, place(self.hit)
 
 
-def find_leads(hits: Sequence[Hit], facts: Facts, verdict: Verdict) -> list[Lead]:
+def find_hypotheses(hits: Sequence[Hit], facts: Facts, verdict: Assessment) -> list[Hypothesis]:
     """Root cause first."""
     faults = [hit for hit in hits if hit.signature.role in FAULTS]
     warned = {
@@ -82,10 +82,12 @@ def _undone(hit: Hit, hits: Sequence[Hit]) -> bool:
     return False
 
 
-def _lead(hit: Hit, facts: Facts, verdict: Verdict, warned: Mapping[str, Cause]) -> Lead | None:
+def _lead(
+    hit: Hit, facts: Facts, verdict: Assessment, warned: Mapping[str, Cause]
+) -> Hypothesis | None:
     """The rules' errors decide, then the log's own warnings, then the signature's order."""
     role, foreign = hit.signature.role, not is_about(hit, facts.framework)
-    verdict = Verdict() if foreign else verdict
+    verdict = Assessment() if foreign else verdict
     known = {
         **{name: facts.values.get(name, "") for name in ("free", "program")},
         **values_of(hit),
@@ -105,7 +107,9 @@ def _lead(hit: Hit, facts: Facts, verdict: Verdict, warned: Mapping[str, Cause])
     for error in verdict.findings:
         if error.severity == ERROR and error.code in codes:
             own = (cause for cause in stated if cause.code == error.code and role not in _VAGUE)
-            return Lead(hit, next(own, Cause(error.code)), error, (), aside, not verdict.guessed)
+            return Hypothesis(
+                hit, next(own, Cause(error.code)), error, (), aside, not verdict.guessed
+            )
     if role in _VAGUE:
         stated = [warned[code]._replace(code=code) for code in codes if code in warned] + stated
     if not stated:
@@ -114,15 +118,15 @@ def _lead(hit: Hit, facts: Facts, verdict: Verdict, warned: Mapping[str, Cause])
     if role in _VAGUE and cause.code == "not-environment" and not verdict.guessed:
         for error in verdict.findings:
             if error.severity == ERROR and error.code in _FAILS_LATE:
-                return Lead(hit, Cause(error.code), error, (cause,), aside)
+                return Hypothesis(hit, Cause(error.code), error, (cause,), aside)
     agreeing = (f for f in verdict.findings if _trouble(f.code) == _trouble(cause.code))
     rivals = _rivals(cause, fitting, verdict)
     if role not in _VAGUE:
         rivals = [rival for rival in rivals if rival.message or rival.code.startswith("arch-")]
-    return Lead(hit, cause, next(agreeing, None), tuple(rivals), aside)
+    return Hypothesis(hit, cause, next(agreeing, None), tuple(rivals), aside)
 
 
-def _rivals(chosen: Cause, fitting: Sequence[Cause], verdict: Verdict) -> list[Cause]:
+def _rivals(chosen: Cause, fitting: Sequence[Cause], verdict: Assessment) -> list[Cause]:
     rivals: dict[str, Cause] = {}
     for cause in fitting:
         if cause.code != chosen.code and (cause.message or cause.code not in verdict.excluded):

@@ -10,9 +10,9 @@ from gpuenv.diagnosis.scanner import Hit
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
 from gpuenv.machine.gpus import as_reported, parse_cc
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.pasted import read_pasted
 from gpuenv.machine.reading import Reading, is_cuda, is_driver
+from gpuenv.model.machine import Gpu
 from gpuenv.numbers import series
 from gpuenv.rules.libraries import file_name
 
@@ -96,7 +96,7 @@ def _framework(
     for hit in hits:
         if len(hit.signature.frameworks) == 1:
             votes[hit.signature.frameworks[0]] += 4
-    for record in index.frameworks.values():
+    for record in index.main_frameworks.values():
         if record.module in packages and not record.fork_of:
             votes[record.name] += 100
     families = [index.frameworks[name].fork_of or name for name in named]

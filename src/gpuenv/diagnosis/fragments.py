@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuenv.diagnosis.signatures import FAULTS, Signature
+from gpuenv.diagnosis.signatures import FAULTS
 from gpuenv.diagnosis.templates import anchor, squeeze
+from gpuenv.index.records import Signature
 
 # What must be left of a message: two thirds of its letters, but within these bounds.
 _FEWEST, _ENOUGH = 18, 30

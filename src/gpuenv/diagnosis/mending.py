@@ -1,14 +1,17 @@
 """The commands that mend a root cause."""
 
+from gpuenv.checking.check import check_manifest
 from gpuenv.index.load import Index
-from gpuenv.report import Alternative, Report
-from gpuenv.request import Request
-from gpuenv.solver.suggest import with_alternatives
+from gpuenv.model.inventory import Inventory
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.report import Alternative, Report
+from gpuenv.reporting.alternatives import alternatives
+from gpuenv.rules.case import Case
 
 
-def ways_out(report: Report, request: Request, index: Index) -> tuple[Alternative, ...]:
+def ways_out(report: Report, manifest: Manifest, index: Index) -> tuple[Alternative, ...]:
     """The first is often the same release in an environment of its own."""
-    if report.status != "fails" or not request.wishes:
+    if report.status != "fails" or not manifest.frameworks:
         return ()
     code = report.findings[0].code
     # Without the fact that is at fault, the solver would offer the failing stack again.
@@ -18,6 +21,7 @@ def ways_out(report: Report, request: Request, index: Index) -> tuple[Alternativ
         return ()
     # What the rules hold to be a risk has happened here, so a way out must be free of it.
     happened = code == "known-bad"
-    request = request._replace(strict=request.strict or happened)
-    ways = with_alternatives(report, request, index, given=True).alternatives
+    manifest = manifest._replace(strict=manifest.strict or happened)
+    present = check_manifest(manifest._replace(file=None), report.machine, index).solution
+    ways = alternatives(Case(manifest, report.machine, index, Inventory()), present)
     return tuple(way for way in ways if way.status == "ok" or not happened)

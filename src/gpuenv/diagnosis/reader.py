@@ -15,13 +15,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuenv.errors import InputError
-from gpuenv.files import guess_encoding, reason
+from gpuenv.files import encoding_of, reason
 
 LIMIT = 4 * 2**30
 BLOCK = 2**17
 OVERLAP = 2**13  # longer than any message, and than nvidia-smi's table of eight GPUs
 
 _OPENING = 256  # bytes whose return marks a repeat
+_SAMPLE = 4096  # bytes from which the encoding is told
 _GZIP = b"\x1f\x8b"
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _TITLE = re.compile(rb"\x1b\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)")
@@ -146,8 +147,8 @@ def _inflated(pieces: Iterator[bytes]) -> Iterator[bytes]:
 def _narrowed(pieces: Iterator[bytes]) -> Iterator[bytes]:
     """UTF-16 and UTF-32 as UTF-8. PowerShell's `>>` appends UTF-16 to anything, hence the NULs."""
     head = next(pieces, b"")
-    encoding = guess_encoding(head)
-    if encoding.startswith(("utf-16", "utf-32")):
+    encoding = encoding_of(head[:_SAMPLE])
+    if encoding.startswith(("utf_16", "utf_32")):
         text = codecs.iterdecode(chain([head], pieces), encoding, errors="replace")
         return (piece.encode() for piece in text)
     head = head.removeprefix(codecs.BOM_UTF8)

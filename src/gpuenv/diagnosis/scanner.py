@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from gpuenv.diagnosis.fragments import cut_messages
 from gpuenv.diagnosis.reader import OVERLAP, Block
-from gpuenv.diagnosis.signatures import FAULTS, Signature
+from gpuenv.diagnosis.signatures import FAULTS
 from gpuenv.diagnosis.templates import anchor, pattern, squeeze
-from gpuenv.files import guess_encoding
+from gpuenv.files import decoded
+from gpuenv.index.records import Signature
 from gpuenv.text import one_line, without_credentials
 
 # These keep a log that repeats itself as quick as any other.
@@ -136,7 +137,7 @@ def _hits(block: Block, lower: bytes, signature: Signature, template: str) -> It
         seen.add(match.groups())
         holes = {name: _safe(block.text[slice(*match.span(name))]) for name in match.groupdict()}
         if signature.role == "listing":
-            quote = _decode(block.text[start : start + OVERLAP])
+            quote = decoded(block.text[start : start + OVERLAP])
         else:
             quote = _quote(block.text, match)
         yield Hit(signature, block.line_at(match.start()), match.start(), quote, holes)
@@ -158,9 +159,5 @@ def _quote(text: bytes, match: re.Match[bytes]) -> str:
     return _safe(before + text[match.start() : end] + after)
 
 
-def _decode(text: bytes) -> str:
-    return text.decode(guess_encoding(text), errors="replace")
-
-
 def _safe(text: bytes) -> str:
-    return " ".join(without_credentials(one_line(_decode(text))).split())
+    return " ".join(without_credentials(one_line(decoded(text))).split())

@@ -1,11 +1,12 @@
 """What frameworks and NVIDIA's libraries print, as records of curated/signatures.jsonl."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from gpuenv.index.records import EMPTY
-from gpuenv.index.store import read_shipped
+from gpuenv.diagnosis.templates import HOLES, anchor
+from gpuenv.index.load import Index, per_index
+from gpuenv.index.records import EMPTY, Signature
 
 Role = Literal[
     "fact",  # it only tells something about the machine or the stack
@@ -33,25 +34,20 @@ class Cause(NamedTuple):
     when: Mapping[str, str] = EMPTY
 
 
-class Signature(NamedTuple):
-    id: str
-    role: Role
-    says: tuple[str, ...]  # templates, any of which may match
-    frameworks: tuple[str, ...] = ()  # the only ones that print it, likeliest first
-    facts: Mapping[str, str] = EMPTY  # what follows from it besides its holes
-    causes: tuple[Cause, ...] = ()  # likeliest first
-    message: str = ""  # harmless: why
-    tell: str = ""  # the command that tells its causes apart
-    unless: tuple[str, ...] = ()  # signatures which, further down, show that it did no harm
-    source: str = ""
-
-
-@cache
-def load_signatures() -> tuple[Signature, ...]:
-    """A row of the role "shared" only holds causes, which others include as "@ID"."""
-    rows = read_shipped("curated/signatures")
-    shared = {f"@{row['id']}": row["causes"] for row in rows if row["role"] == "shared"}
-    return tuple(_signature(row, shared) for row in rows if row["role"] != "shared")
+@per_index
+def load_signatures(index: Index) -> tuple[Signature, ...]:
+    """With each cause as a Cause. A record of the role "shared" only holds causes for others."""
+    records = index.table(Signature, "signatures")
+    shared = {f"@{record.id}": record.causes for record in records if record.role == "shared"}
+    signatures = []
+    for record in (record for record in records if record.role != "shared"):
+        try:
+            signature = record._replace(causes=tuple(_causes(record.causes, shared)))
+            _check(signature, index)
+            signatures.append(signature)
+        except (LookupError, TypeError, ValueError, RecursionError) as error:
+            index.problems.append(f"Skipped the signature {record.id} in the index: {error!r}.")
+    return tuple(signatures)
 
 
 def _causes(entries: Iterable[Any], shared: Mapping[str, Any]) -> Iterator[Cause]:
@@ -64,7 +60,13 @@ def _causes(entries: Iterable[Any], shared: Mapping[str, Any]) -> Iterator[Cause
             yield Cause(entry)
 
 
-def _signature(row: dict[str, Any], shared: Mapping[str, Any]) -> Signature:
-    causes = tuple(_causes(row.get("causes", ()), shared))
-    lists = {key: tuple(row.get(key, ())) for key in ("says", "frameworks", "unless")}
-    return Signature(**{**row, **lists, "causes": causes})
+def _check(signature: Signature, index: Index) -> None:
+    """A user's record may name a role, a framework or a hole that does not exist."""
+    get_args(Role).index(signature.role)
+    for name in signature.frameworks:
+        index.frameworks[name]
+    for template in signature.says:
+        for hole in re.findall(r"\{(\w+)\}", template):
+            HOLES[hole]
+        if not anchor(template):
+            raise ValueError("a template has no words")

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from gpuenv.machine.host import completed
-from gpuenv.machine.model import Machine
 from gpuenv.machine.reading import Reading
+from gpuenv.model.machine import Machine
 from gpuenv.numbers import begins, num, series
-from gpuenv.solver.wording import named
+from gpuenv.reporting.wording import named
 from gpuenv.text import listed
 
 

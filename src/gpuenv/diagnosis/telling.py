@@ -1,14 +1,14 @@
-"""Leads as findings: the cause, the lines that show it, and what would settle a doubt."""
+"""Hypotheses as findings: the cause, the lines that show it, and what would settle a doubt."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpuenv.diagnosis.causes import Lead
+from gpuenv.diagnosis.causes import Hypothesis
 from gpuenv.diagnosis.facts import Facts, toolkits_with, values_of
 from gpuenv.diagnosis.scanner import Hit, place
 from gpuenv.index.load import Index
-from gpuenv.report import Finding
-from gpuenv.rules.issue import ERROR, NOTE, WARNING
+from gpuenv.model.issue import ERROR, NOTE, WARNING
+from gpuenv.model.report import Finding
 from gpuenv.text import listed
 
 _MOST_QUOTES = 4
@@ -26,9 +26,11 @@ _UNDECIDED = {
 _SHOWN_BY = {"arch": ("cc", "archs"), "driver": ("max_cuda",)}
 
 
-def tell(leads: Sequence[Lead], hits: Sequence[Hit], facts: Facts, index: Index) -> list[Finding]:
+def tell(
+    leads: Sequence[Hypothesis], hits: Sequence[Hit], facts: Facts, index: Index
+) -> list[Finding]:
     """A finding for each cause. Symptoms that come with the root cause are not causes."""
-    by_code: dict[str, list[Lead]] = {}
+    by_code: dict[str, list[Hypothesis]] = {}
     following = []
     for lead in leads:
         if lead.aside or not lead.vague or lead.hit.signature is leads[0].hit.signature:
@@ -65,7 +67,9 @@ def quoting(code: str, severity: str, message: str, hits: Iterable[Hit]) -> Find
     return Finding(code, severity, "\n".join([message, *lines]))
 
 
-def _finding(same: Sequence[Lead], hits: Sequence[Hit], facts: Facts, index: Index) -> Finding:
+def _finding(
+    same: Sequence[Hypothesis], hits: Sequence[Hit], facts: Facts, index: Index
+) -> Finding:
     lead = same[0]
     code = lead.cause.code
     said = [lead.proof.message if lead.proof else "", lead.cause.message]
@@ -83,7 +87,7 @@ def _finding(same: Sequence[Lead], hits: Sequence[Hit], facts: Facts, index: Ind
     return quoting(code, WARNING if lead.aside else ERROR, message, quoted)
 
 
-def _about_files(same: Sequence[Lead], facts: Facts, index: Index) -> Iterator[str]:
+def _about_files(same: Sequence[Hypothesis], facts: Facts, index: Index) -> Iterator[str]:
     files = list(dict.fromkeys(filter(None, (lead.hit.holes.get("library") for lead in same))))
     if files[1:]:
         yield f"{listed(files[1:])} cannot be loaded either."
@@ -100,7 +104,7 @@ def _about_files(same: Sequence[Lead], facts: Facts, index: Index) -> Iterator[s
         yield f"LD_LIBRARY_PATH was {path}."
 
 
-def _doubts(lead: Lead) -> Iterator[Finding]:
+def _doubts(lead: Hypothesis) -> Iterator[Finding]:
     if lead.certain or lead.hit.signature.role == "error":
         return
     rivals = [rival for rival in lead.rivals if rival.message or rival.code in _UNDECIDED]

@@ -1,40 +1,92 @@
-"""Writing conda's environment.yml. It is written by hand, as a YAML library is slow to import."""
+"""conda's environment.yml. Its reader is apart, because a YAML library is slow to import."""
 
 import json
 import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
-from gpuenv.formats.header import header, index_lines, recipe_of, with_reason
+from gpuenv.formats import header
+from gpuenv.formats.entry import PIP_KINDS, Document, Entry, Kind
+from gpuenv.formats.registry import IsFramework
+from gpuenv.model.recipe import Recipe
+from gpuenv.model.report import Report
 from gpuenv.numbers import series
-from gpuenv.report import Report
+from gpuenv.text import one_line, public
 
 _PLAIN = re.compile(r"(--)?[A-Za-z](?:[\w.=<>+*,/@~!\[\]-]|:(?=[:/\w])| (?=[\w@]))*", re.ASCII)
 _KEYWORDS = frozenset(("y", "n", "yes", "no", "true", "false", "on", "off", "null"))
 
 
-def write(report: Report) -> str:
-    recipe = recipe_of(report)
-    channels = (
-        recipe.channels if "defaults" in recipe.channels else (*recipe.channels, "nodefaults")
-    )
-    lines = [
-        *header(report, sets_variables=True),
-        f"name: {scalar(default_name(report))}",
-        "channels:",
-        *(f"  - {scalar(channel)}" for channel in channels),
-        "dependencies:" if recipe.conda else "dependencies: []",
-        *(with_reason(f"  - {scalar(pin.spec)}", pin) for pin in recipe.conda),
-    ]
-    if recipe.pip:
-        lines.append("  - pip:")
-        lines += (f"      - {scalar(line)}" for line in index_lines(recipe))
-        lines += (with_reason(f"      - {scalar(pin.spec)}", pin) for pin in recipe.pip)
-    if recipe.variables:
-        lines.append("variables:")
-        lines += (f"  {scalar(name)}: {scalar(value)}" for name, value in recipe.variables.items())
-    return "\n".join(lines) + "\n"
+def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+    from gpuenv.formats import conda_env_reader
+
+    return conda_env_reader.read(path, text)
 
 
-def default_name(report: Report) -> str:
+def write(document: Document) -> str:
+    opening = header.write(document.report, document.recipe, sets_variables=True)
+    return header.above(opening, (public(one_line(line)) for line in _lines(document)))
+
+
+def channels_for(recipe: Recipe, own: Collection[str]) -> list[str]:
+    """The stack's channels come first, because its pins were chosen from them."""
+    channels = list(dict.fromkeys((*recipe.channels, *own)))
+    is_closed = "nodefaults" in channels or not own
+    closing = ["nodefaults"] if is_closed and "defaults" not in channels else []
+    return [channel for channel in channels if channel != "nodefaults"] + closing
+
+
+def variables_for(recipe: Recipe, own: dict[str, str]) -> dict[str, str]:
+    """The stack's values win. In a search path they go before the user's."""
+    variables = {**own, **recipe.variables}
+    for name in own.keys() & recipe.variables.keys():
+        if name.endswith("PATH") and recipe.platform.startswith("linux"):
+            folders = f"{recipe.variables[name]}:{own[name]}".split(":")
+            variables[name] = ":".join(dict.fromkeys(folders))
+    return variables
+
+
+def _lines(document: Document) -> Iterator[str]:
+    def section(*kinds: Kind, comments: str | None = None) -> list[Entry]:
+        """The entries of these kinds, and the comments that stand among them."""
+        return [
+            entry
+            for entry in document.entries
+            if (entry.kind in kinds and not entry.included)
+            or (entry.kind is Kind.COMMENT and entry.name == comments)
+        ]
+
+    names = section(Kind.NAME) or [Entry(Kind.NAME, text=_default_name(document.report))]
+    yield from _commented(names[0], "", f"name: {scalar(names[0].text)}")
+    yield "channels:"
+    channels = {entry.text: entry for entry in section(Kind.CHANNEL)}
+    for channel in channels_for(document.recipe, channels):
+        yield from _commented(channels.get(channel), "  ", f"- {scalar(channel)}")
+    yield "dependencies:" if section(Kind.CONDA) else "dependencies: []"
+    for entry in section(Kind.CONDA, comments="conda"):
+        yield from _commented(entry, "  ", f"- {scalar(entry.line)}")
+    if section(*PIP_KINDS):
+        yield "  - pip:"
+    for entry in section(*PIP_KINDS, comments="pip"):
+        yield from _commented(entry, "      ", f"- {scalar(entry.line.rstrip(chr(92)))}")
+    own = {entry.name: entry for entry in section(Kind.VARIABLE)}
+    variables = variables_for(document.recipe, {name: entry.text for name, entry in own.items()})
+    if variables:
+        yield "variables:"
+    for name, value in variables.items():
+        yield from _commented(own.get(name), "  ", f"{scalar(name)}: {scalar(value)}")
+    for entry in section(Kind.OTHER, comments=""):
+        yield from (*entry.above, *entry.text.splitlines())
+
+
+def _commented(entry: Entry | None, indent: str, line: str) -> Iterator[str]:
+    entry = entry or Entry(Kind.PIP)
+    yield from (above and indent + above for above in entry.above)
+    if entry.kind is not Kind.COMMENT:
+        yield f"{indent}{line}  {entry.comment}".rstrip()
+
+
+def _default_name(report: Report) -> str:
     """Such as "tensorflow-gpu-1.14"."""
     frameworks = report.stack.frameworks[:1] if report.stack else ()
     return "".join(f"{f.name.lower()}-{series(f.version)}" for f in frameworks) or "gpu"
@@ -42,8 +94,7 @@ def default_name(report: Report) -> str:
 
 def scalar(text: str) -> str:
     """A YAML string: bare where that is safe, else in JSON's quotes, which YAML reads."""
-    return (
-        text
-        if _PLAIN.fullmatch(text) and text.lower() not in _KEYWORDS
-        else json.dumps(text, ensure_ascii=not text.isprintable())
-    )
+    text = public(one_line(text))
+    if _PLAIN.fullmatch(text) and text.lower() not in _KEYWORDS:
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())

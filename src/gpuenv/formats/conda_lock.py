@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from gpuenv.formats.lock import About, CondaPackage, Lock, Package, header
+from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Package, header
 from gpuenv.network.addresses import is_on_pypi
 
 INSTALLER = "conda"
@@ -35,7 +35,7 @@ def write(lock: Lock, name: str) -> str:
 
 def read(text: str) -> Lock:
     document = YAML(typ="base").load(text)
-    about = About.from_strings(document.get("metadata", {}).get("custom_metadata", {}))
+    about = LockMetadata.from_strings(document.get("metadata", {}).get("custom_metadata", {}))
     conda, pip = [], []
     for entry in document["package"]:
         fields = {key: entry[key] for key in ("name", "version", "url")} | entry["hash"]

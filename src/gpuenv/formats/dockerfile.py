@@ -1,4 +1,4 @@
-"""Writing a Dockerfile whose image needs nothing from its host but the driver."""
+"""Dockerfiles. The image of one that we write needs nothing from its host but the driver."""
 
 import json
 import re
@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gpuenv.errors import InputError
-from gpuenv.formats.header import header, recipe_of
-from gpuenv.formats.project import Carried, Entry, Project, carried
-from gpuenv.formats.project.extensions import extension_in
-from gpuenv.formats.project.rewriting import channels_for, public, variables_for
-from gpuenv.machine.model import Machine
+from gpuenv.formats import header
+from gpuenv.formats.conda_env import channels_for, variables_for
+from gpuenv.formats.entry import Document, Entry, Kind
+from gpuenv.formats.registry import IsFramework
+from gpuenv.index.extensions import extension_in
+from gpuenv.model.machine import Machine
+from gpuenv.model.recipe import Recipe
 from gpuenv.numbers import num
-from gpuenv.recipe import Recipe
-from gpuenv.report import Report
-from gpuenv.rules.requirements import name_of
-from gpuenv.text import command_line, listed, one_line
+from gpuenv.text import command_line, listed, one_line, public
 
 # Debian 12, because the glibc of Debian 13 refuses libraries of some older frameworks.
 BASE_IMAGE = "mambaorg/micromamba:2.6.1-debian12-slim"
@@ -23,7 +22,6 @@ BASE_GLIBC = "2.36"
 PREFIX = "/opt/conda"
 WORKDIR = "/app"
 
-_NOTHING = Carried((), (), (), (), (), (), {})
 _CONSTRAINTS = f"{PREFIX}/constraints.txt"
 
 
@@ -32,25 +30,30 @@ def inside_image(machine: Machine) -> Machine:
     return machine._replace(os="linux" if machine.os == "linux" else "wsl", glibc=BASE_GLIBC)
 
 
-def write(report: Report, project: Project | None = None) -> str:
-    recipe = recipe_of(report)
+def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+    from gpuenv.formats import dockerfile_reader
+
+    return dockerfile_reader.read(path, text)
+
+
+def write(document: Document) -> str:
+    report, recipe = document.report, document.recipe
     _require_complete(recipe)
-    own = carried(project, report) if project else _NOTHING
-    folder = project.path.parent.absolute() if project else Path()
-    variables = variables_for(recipe, own.variables)
+    own = {entry.name: entry.text for entry in _of_kind(Kind.VARIABLE, document)}
+    variables = variables_for(recipe, own)
     blocks = [
         [
-            *header(report._replace(recipe=recipe._replace(steps=())), sets_variables=True),
+            *header.write(report, recipe._replace(steps=()), sets_variables=True),
             "# Build and run: docker build -t NAME . && docker run --gpus all -it NAME",
             f"FROM {BASE_IMAGE}",
         ],
-        _run_conda(recipe, own),
+        _run_conda(document),
         [
             "# Activates the environment for the steps below, as the entry point does at run time.",
             "ARG MAMBA_DOCKERFILE_ACTIVATE=1",
             *_continued("ENV", [f'PATH="{PREFIX}/bin:$PATH"', *_assignments(variables)]),
         ],
-        *_pip_blocks(recipe, own, folder),
+        *_pip_blocks(document),
         [f"RUN {json.dumps(step)}" for step in recipe.steps],
         [
             "# NVIDIA's container runtime reads these, and mounts the host's driver.",
@@ -80,13 +83,19 @@ def _runtime_variables(recipe: Recipe) -> dict[str, str]:
     return variables
 
 
-def _run_conda(recipe: Recipe, own: Carried) -> list[str]:
-    specs = [*(pin.spec for pin in recipe.conda), *own.conda]
-    if any(
-        "git+" in text for text in (*(e.text for e in own.direct), *(p.spec for p in recipe.pip))
-    ):
+def _of_kind(kind: Kind, document: Document) -> list[Entry]:
+    """Those that count in the image."""
+    machine, python = document.report.machine, document.recipe.python
+    return [e for e in document.entries if e.kind is kind and e.applies(machine, python)]
+
+
+def _run_conda(document: Document) -> list[str]:
+    specs = [entry.text for entry in _of_kind(Kind.CONDA, document)]
+    by_pip = (*_of_kind(Kind.DIRECT, document), *_of_kind(Kind.PIP, document))
+    if any("git+" in entry.text for entry in by_pip):
         specs.append("git")
-    channels = [name for name in channels_for(recipe, own.channels) if name != "nodefaults"]
+    own = [entry.text for entry in _of_kind(Kind.CHANNEL, document)]
+    channels = [name for name in channels_for(document.recipe, own) if name != "nodefaults"]
     words = [
         "micromamba install --yes --name base --override-channels",
         *(_quoted("--channel", channel) for channel in channels),
@@ -96,41 +105,45 @@ def _run_conda(recipe: Recipe, own: Carried) -> list[str]:
     return _continued("RUN", words) if specs else []
 
 
-def _pip_blocks(recipe: Recipe, own: Carried, folder: Path) -> Iterator[list[str]]:
+def _pip_blocks(document: Document) -> Iterator[list[str]]:
     """The stack and plain packages first, so that a change to the project rebuilds little."""
-    options = [("--extra-index-url", url) for url in recipe.index_urls]
-    options += [("--find-links", url) for url in recipe.find_links]
-    for name, value in own.index_lines:
-        is_local = name == "--find-links" and "://" not in value
-        options.append((name, _in_context(Path(value), folder) if is_local else value))
+    folder = document.folder
     install = ["python -m pip install --no-cache-dir"]
-    install += (_quoted(*filter(None, option)) for option in dict.fromkeys(options))
+    options = [e for e in _of_kind(Kind.OPTION, document) if e.name != "--constraint"]
+    for option in options:
+        value = _in_context(option.path, folder) if option.path else option.text
+        install.append(_quoted(*filter(None, (option.name, value))))
+    install = list(dict.fromkeys(install))
     copy = [f"WORKDIR {WORKDIR}", "COPY --chown=$MAMBA_USER:$MAMBA_USER . ."]
-    copies_early = any(value.startswith("./") for _, value in options)
+    copies_early = any(option.path for option in options)
     if copies_early:
         yield copy
     limits = []
-    if own.constraints:
-        limits = ["printf '%s\\n'", *map(_quoted, own.constraints), f"> {_CONSTRAINTS} &&"]
+    if constraints := [_quoted(entry.text) for entry in _of_kind(Kind.CONSTRAINT, document)]:
+        limits = ["printf '%s\\n'", *constraints, f"> {_CONSTRAINTS} &&"]
         install.append(f"--constraint {_CONSTRAINTS}")
-    repaired = {*map(name_of, own.pip), *(entry.name for entry in own.direct)}
-    specs = [*(pin.spec for pin in recipe.pip if name_of(pin.spec) not in repaired), *own.pip]
-    if plain := [_quoted(spec) for spec in specs if not extension_in(spec)]:
+    plain, extensions, direct = [], [], []
+    for entry in (*_of_kind(Kind.PIP, document), *_of_kind(Kind.DIRECT, document)):
+        if extension_in(entry.text, document.index):
+            extensions.append(_argument(entry, folder))
+        elif entry.kind is Kind.DIRECT:
+            direct.append(_argument(entry, folder))
+        else:
+            plain.append(_argument(entry, folder))
+    if plain:
         yield _continued("RUN", [*limits, *install, *plain])
-    if not copies_early and any(entry.path for entry in own.direct):
+    if not copies_early and any(entry.path for entry in _of_kind(Kind.DIRECT, document)):
         yield copy
-    extensions = [_quoted(spec) for spec in specs if extension_in(spec)]
-    extensions += (_direct(entry, folder) for entry in own.direct if extension_in(entry.text))
     if extensions:
         yield [
             "# These compile against the framework above.",
             *_continued("RUN", [*install, "--no-build-isolation", *extensions]),
         ]
-    if rest := [_direct(entry, folder) for entry in own.direct if not extension_in(entry.text)]:
-        yield _continued("RUN", [*install, *rest])
+    if direct:
+        yield _continued("RUN", [*install, *direct])
 
 
-def _direct(entry: Entry, folder: Path) -> str:
+def _argument(entry: Entry, folder: Path) -> str:
     target = entry.text.removeprefix("-e ")
     if entry.path:
         extras = re.search(r"\[[\w, .-]*\]", target)

@@ -2,7 +2,7 @@
 
 import re
 
-from gpuenv.formats.lock import About, Lock, Package, header
+from gpuenv.formats.lock import Lock, LockMetadata, Package, header
 from gpuenv.network.addresses import is_on_pypi
 
 INSTALLER = "pip"
@@ -27,7 +27,7 @@ def write(lock: Lock, name: str) -> str:
 
 def read(text: str) -> Lock:
     lines = [line.strip() for line in text.split("\n")]
-    about = About.from_strings({m[1]: m[2] for m in map(_DATA.fullmatch, lines) if m})
+    about = LockMetadata.from_strings({m[1]: m[2] for m in map(_DATA.fullmatch, lines) if m})
     body = "\n".join(" ".join(line.split()) for line in lines if line)
     body = re.sub(r" \\\n(--hash=\S+)\n#", r" \1 #", body)
     packages = [_package(line) for line in body.split("\n") if not line.startswith("#")]

@@ -1,30 +1,65 @@
-"""What the environment files share: the opening comment, and a pin with its reason."""
+"""The comment that opens an environment file, which holds what its format has no place for."""
 
+import re
 import textwrap
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from gpuenv.recipe import Pin, Recipe
-from gpuenv.report import Report
+from gpuenv.model.recipe import Recipe
+from gpuenv.model.report import Report
+from gpuenv.numbers import series
 from gpuenv.text import command_line, listed, one_line
 
 MARKER = "# Solved by gpuenv"
 
 
-def header(report: Report, *, sets_variables: bool) -> list[str]:
+class Header(NamedTuple):
+    """What is read back from the comment."""
+
+    python: str | None = None
+    variables: frozenset[str] = frozenset()
+    frameworks: tuple[str, ...] = ()  # another language's, as --framework takes them
+
+
+def write(report: Report, recipe: Recipe, *, sets_variables: bool) -> list[str]:
     """Comment lines that say what the file needs. They hold no date, so the file is repeatable."""
-    recipe = recipe_of(report)
     lines = [f"{MARKER} for {recipe.platform}."]
     for paragraph in needs(recipe):
         lines += _comment(paragraph)
     for finding in report.findings:
         if finding.severity == "warning":
             lines += _comment(f"Risk: {finding.message}")
+    stack = report.stack
+    if stack and stack.cuda and not stack.python:
+        suffix = "+cu" + series(stack.cuda.version or "").replace(".", "")
+        for framework in stack.frameworks:
+            lines.append(f"# Its steps install {framework.name}=={framework.version}{suffix}")
     if recipe.variables and not sets_variables:
         lines.append("# Set before use:")
         lines += (f"#   {line}" for line in assignments(recipe))
     if recipe.steps:
         lines.append("# Then run once, in the environment:")
         lines += (f"#   {line}" for line in step_commands(recipe))
+    if recipe.installer == "pip":
+        lines.append(f"# Install into Python {recipe.python} with: python -m pip install -r FILE")
     return lines
+
+
+def above(header: Iterable[str], body: Iterable[str]) -> str:
+    """A whole file. The blank line shows where the header ends, when the file is solved again."""
+    return re.sub(r"\n{3,}", "\n\n", "\n".join([*header, "", *body])).rstrip() + "\n"
+
+
+def read(text: str) -> Header:
+    opening = re.match(rf"{MARKER}.*\n(?:#.*\n)*", text)
+    if not opening:
+        return Header()
+    python = re.search(r"Install into Python (\d\.\d\d?) ", opening[0])
+    return Header(
+        python and python[1],
+        frozenset(re.findall(r'(?m)^#   (?:export |set ")(\w+)=', opening[0])),
+        tuple(re.findall(r"(?m)^# Its steps install (\S+)", opening[0])),
+    )
 
 
 def needs(recipe: Recipe) -> list[str]:
@@ -57,25 +92,6 @@ def assignments(recipe: Recipe) -> list[str]:
 
 def step_commands(recipe: Recipe) -> list[str]:
     return [command_line(step, windows=recipe.platform.startswith("win")) for step in recipe.steps]
-
-
-def index_lines(recipe: Recipe) -> list[str]:
-    """pip's options for the vendors' indexes. PyPI, or the user's mirror of it, stays first."""
-    return [
-        *(f"--extra-index-url {url}" for url in recipe.index_urls),
-        *(f"--find-links {url}" for url in recipe.find_links),
-    ]
-
-
-def with_reason(line: str, pin: Pin) -> str:
-    """A cap looks arbitrary without its reason, and somebody would remove it."""
-    return f"{line}  # {one_line(pin.why)}" if pin.role == "remedy" else line
-
-
-def recipe_of(report: Report) -> Recipe:
-    if report.recipe is None:
-        raise ValueError("the report holds no solution to write")
-    return report.recipe
 
 
 def _comment(text: str) -> list[str]:

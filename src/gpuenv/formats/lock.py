@@ -23,10 +23,10 @@ from pydantic import (
 
 from gpuenv.errors import InputError
 from gpuenv.formats.header import assignments, needs, step_commands
-from gpuenv.machine.model import Machine
+from gpuenv.model.machine import Machine
+from gpuenv.model.recipe import Needs, Recipe
+from gpuenv.model.report import Stack
 from gpuenv.network.pages import filename_of
-from gpuenv.recipe import Needs, Recipe
-from gpuenv.report import Stack
 from gpuenv.text import command_line, one_line
 
 VERSION = 1
@@ -90,7 +90,7 @@ class Unlocked(Value):
         return Path(os.path.normpath(home / re.sub(r"\[[\w\s,.-]*\]$", "", self.requirement)))
 
 
-class About(Value):
+class LockMetadata(Value):
     """gpuenv's own data, which each format keeps in its place for tools."""
 
     version: int = VERSION
@@ -134,7 +134,7 @@ class About(Value):
         return {f"gpuenv-{key}": json.dumps(value) for key, value in self.to_table().items()}
 
     @classmethod
-    def from_table(cls, table: Mapping[str, Any]) -> "About":
+    def from_table(cls, table: Mapping[str, Any]) -> "LockMetadata":
         if "version" not in table:
             raise InputError("it is not a lock that gpuenv wrote")
         if table["version"] > VERSION:
@@ -146,13 +146,13 @@ class About(Value):
         return cls(**{**table, "stack": stack, "needs": {"glibc": None} | table["needs"]})
 
     @classmethod
-    def from_strings(cls, strings: Mapping[str, str]) -> "About":
+    def from_strings(cls, strings: Mapping[str, str]) -> "LockMetadata":
         ours = {key: text for key, text in strings.items() if key.startswith("gpuenv-")}
         return cls.from_table({k.removeprefix("gpuenv-"): json.loads(v) for k, v in ours.items()})
 
 
 class Lock(Value):
-    about: About
+    about: LockMetadata
     channels: tuple[str, ...] = ()
     conda: Annotated[tuple[CondaPackage, ...], Field(max_length=MAX_PACKAGES)] = ()
     pip: Annotated[tuple[Package, ...], Field(max_length=MAX_PACKAGES)] = ()
@@ -174,7 +174,7 @@ class Lock(Value):
         return hashlib.sha256(json.dumps([self.about.to_table(), hashes]).encode()).hexdigest()
 
 
-def header(about: About, command: list[str]) -> str:
+def header(about: LockMetadata, command: list[str]) -> str:
     """Comments for someone who has the lock and no gpuenv. `command` installs the file."""
     lines = [f"{MARK} for {about.platform}. Do not edit: run `gpuenv lock` again."]
     lines += (line for sentence in needs(about.recipe) for line in textwrap.wrap(sentence, 96))
@@ -185,7 +185,7 @@ def header(about: About, command: list[str]) -> str:
     return "".join(f"# {line}".rstrip("\\ ") + "\n" for line in safe)
 
 
-def by_hand(about: About) -> Iterator[str]:
+def by_hand(about: LockMetadata) -> Iterator[str]:
     """What is left to do for someone who installs the lock with another tool."""
     if about.variables:
         yield "Other tools do not set these variables, which the stack needs:"

@@ -5,7 +5,7 @@ from typing import Any
 import tomli_w
 from packaging.pylock import Pylock
 
-from gpuenv.formats.lock import About, Lock, Package, header
+from gpuenv.formats.lock import Lock, LockMetadata, Package, header
 from gpuenv.network.config_files import tomllib
 
 INSTALLER = "pip"
@@ -32,7 +32,7 @@ def write(lock: Lock, name: str) -> str:
 
 def read(text: str) -> Lock:
     document = tomllib.loads(text)
-    about = About.from_table(document.get("tool", {}).get("gpuenv", {}))
+    about = LockMetadata.from_table(document.get("tool", {}).get("gpuenv", {}))
     Pylock.from_dict(document)
     packages = []
     for entry in document["packages"]:

@@ -1,18 +1,260 @@
-"""Writing pip's requirements.txt."""
+"""requirements.txt, and the same lines inside other formats."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.markers import InvalidMarker, Marker
+from packaging.specifiers import SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from gpuenv.errors import InputError
-from gpuenv.formats.header import header, index_lines, recipe_of, with_reason
-from gpuenv.report import Report
+from gpuenv.files import read_text
+from gpuenv.formats import header
+from gpuenv.formats.conda_spec import parse_spec
+from gpuenv.formats.entry import MAX_LINE, Document, Entries, Entry, Kind, refusal
+from gpuenv.formats.registry import MAX_BYTES, IsFramework
+from gpuenv.model.manifest import PackageIndex
+from gpuenv.model.requirement import ANY
+from gpuenv.specs import parse_package
+from gpuenv.text import one_line, public
+
+MAX_FILES = 50
+MAX_LINES = 100_000
+MAX_BRACKETS = 20
+
+_SHORT_OPTIONS = {
+    "-r": "--requirement",
+    "-c": "--constraint",
+    "-e": "--editable",
+    "-i": "--index-url",
+    "-f": "--find-links",
+}
+_WITH_VALUE = {
+    *_SHORT_OPTIONS.values(),
+    *("--extra-index-url", "--trusted-host", "--no-binary", "--only-binary", "--use-feature"),
+}
+_SWITCHES = {"--no-index", "--pre", "--prefer-binary", "--require-hashes"}
+
+_OPTION = re.compile(r"""\s*(--[a-z-]+|-[a-z])[\s=]*("[^"]*"|'[^']*'|(?!-)\S+)?""")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+.-]*://|file:|git\+", re.IGNORECASE)
+_LOCAL = re.compile(r"[./\\]|[A-Za-z]:[/\\]|[\w.-]+[/\\]|\S+\.(whl|zip|tar\.gz)(\[|\s|;|$)")
+_NAMED_ADDRESS = re.compile(r"([\w.-]+)\s*(\[[^\]]*\])?\s*@\s*(\S.*)")
+_CONDA_LIST = re.compile(r"\S+::.*|[\w.-]+=[^=\s]+=[^=\s]+")
+_CONDA_TABLE = re.compile(r"([\w.-]+)\s+(\d[\w.!+]*)\s+([\w.+]+|<pip>)(?:\s+[\w./:-]+)?")
+_CONDA_FILE = re.compile(r"\S+/([\w.-]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#\S*)?")
+_TABLE_HEAD = re.compile(
+    r"(Package|Name) +Version.*|-{3,}( +-+)+|─+|List of packages in environment.*|@EXPLICIT"
+)
+_OWN_OPTION = re.compile(r"""\s(?:--config-settings|--\w+-option|-C)[= ](?:"[^"]*"|'[^']*'|\S)+""")
+# `pip freeze` in a conda environment names the folder in which conda's package was built.
+_CONDA_BUILD_FOLDER = re.compile(r"[_-]\d{13}/|/work(/|$)|/(croot|conda-bld|feedstock_root)/")
+_INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
 
 
-def write(report: Report) -> str:
-    recipe = recipe_of(report)
+def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+    reader = PipReader(Entries(), path.parent)
+    reader.read(path, text)
+    return reader.entries.finished()
+
+
+def write(document: Document) -> str:
+    report, recipe = document.report, document.recipe
     if not any(pin.role == "framework" for pin in recipe.pip):
         raise InputError("pip cannot install this framework: use --format conda")
-    lines = [
-        *header(report, sets_variables=False),
-        f"# Install into Python {recipe.python} with: python -m pip install -r FILE",
-        *index_lines(recipe),
-        *(with_reason(pin.spec, pin) for pin in recipe.pip),
-    ]
-    return "\n".join(lines) + "\n"
+    lines: list[str] = []
+    for entry in (entry for entry in document.entries if not entry.included):
+        lines += entry.above
+        if entry.kind is not Kind.COMMENT:
+            lines.append(f"{entry.line.rstrip(chr(92))}  {entry.comment}")
+    # pip joins a line that ends in a backslash to the next, even after a comment.
+    body = (public(one_line(line)).rstrip("\\ ") for line in lines)
+    return header.above(header.write(report, recipe, sets_variables=False), body)
+
+
+class PipReader:
+    """Reads pip's lines into `entries`, following includes. `folder` is the project's own."""
+
+    def __init__(self, entries: Entries, folder: Path) -> None:
+        self.entries = entries
+        self.folder = folder
+        self._open: list[Path] = []
+        self._seen: set[tuple[Path, bool]] = set()
+        self._lines = 0
+
+    def read(self, path: Path, text: str, *, constraints: bool = False) -> None:
+        self._open.append(Path(os.path.realpath(path)))
+        self._lines += text.count("\n")
+        if self._lines > MAX_LINES:
+            raise refusal(path.name, f"more than the limit of {MAX_LINES} lines")
+        for number, line, comment in _logical_lines(text):
+            if line and not _TABLE_HEAD.fullmatch(line):
+                where = f"{path.name}:{number}"
+                self.line(line, comment, where, path.parent, constraints=constraints)
+            elif not constraints:
+                self.entries.note(comment)
+        self._open.pop()
+
+    def line(
+        self, line: str, comment: str, where: str, beside: Path, *, constraints: bool = False
+    ) -> None:
+        """One line of a file in the folder `beside`."""
+        line, hashes = re.subn(r"(?<=\s)--hash[= ]\S+", "", line)
+        line = line.strip()
+        if len(line) > MAX_LINE or line.count("(") > MAX_BRACKETS:
+            limits = f"{MAX_LINE} characters or {MAX_BRACKETS} brackets"
+            raise refusal(where, f"the line has more than the limit of {limits}")
+        if editable := re.fullmatch(r"(?:-e|--editable)[\s=]*(\S.*)", line):
+            direct = self._direct(editable[1], where)
+            self.entries.add(direct._replace(text=f"-e {direct.text}"), comment)
+            return
+        own_options = "".join(_OWN_OPTION.findall(line)).strip()
+        line = _OWN_OPTION.sub("", line)
+        # People copy `torch==2.1.0 --index-url ...` from a command line.
+        wanted, options = re.split(r"(?:^|\s)(?=--[a-z]|-[a-z])|$", line, maxsplit=1)
+        if wanted.strip():
+            entry = self.requirement(wanted.strip(), where)
+            entry = entry._replace(hashed=bool(hashes), options=own_options)
+            if constraints:
+                entry = entry._replace(kind=Kind.CONSTRAINT, included=bool(self._open))
+            self.entries.add(entry, comment)
+            comment = ""
+        for name, value in _options(options, where):
+            source = PackageIndex(value, name == "--index-url") if name in _INDEX_OPTIONS else None
+            option = Entry(Kind.OPTION, name, value, where, source=source)
+            self._option(option, comment, beside, constraints)
+            comment = ""
+
+    def requirement(self, text: str, where: str) -> Entry:
+        if listed := _CONDA_TABLE.fullmatch(text) or _CONDA_FILE.fullmatch(text):
+            return conda_entry("=".join(listed.groups()).replace("<pip>", "pypi_0"), where)
+        if _ADDRESS.match(text) or _LOCAL.match(text) or _NAMED_ADDRESS.fullmatch(text):
+            return self._direct(text, where)
+        text = unicodedata.normalize("NFKC", text)  # a Chinese keyboard's full-width signs
+        if _CONDA_LIST.fullmatch(text):
+            return conda_entry(text, where)
+        try:
+            parsed = parse_package(text)
+        except ValueError as error:
+            raise refusal(where, f"{text!r} is not a requirement such as numpy==1.19.2") from error
+        text = str(parsed._replace(marker=None))
+        return Entry(
+            Kind.PIP, parsed.name, text, where, parsed.specifier, parsed.marker, parsed.extras
+        )
+
+    def _direct(self, text: str, where: str) -> Entry:
+        text, condition = re.split(r"\s;|;\s|$", text, maxsplit=1)
+        try:
+            marker = Marker(condition) if condition else None
+        except InvalidMarker as error:
+            raise refusal(where, f"{condition.strip()!r} is not a marker") from error
+        text = text.strip()
+        named = _NAMED_ADDRESS.fullmatch(text)
+        target = unquote(named[3] if named else text)
+        egg = re.search(r"[#&]egg=([\w.-]+)", target)
+        name, specifier = named[1] if named else egg[1] if egg else "", ANY
+        target = re.sub(r"\[[\w, .-]*\]$|#.*", "", target).strip("\"'")
+        try:
+            name, version, _, _ = parse_wheel_filename(re.split(r"[/\\]", target)[-1])
+            specifier = SpecifierSet(f"=={version}")
+        except (InvalidWheelFilename, ValueError):
+            pass
+        path = _local(target, self.folder)
+        entry = Entry(Kind.DIRECT, canonicalize_name(name), text, where, specifier, marker)
+        is_dead = path and not os.path.exists(path)  # noqa: PTH110 (pathlib raises on odd paths)
+        if named and is_dead and _CONDA_BUILD_FOLDER.search(target):
+            return entry._replace(kind=Kind.PIP, text=f"{named[1]}{specifier}")
+        return entry._replace(path=path)
+
+    def _option(self, option: Entry, comment: str, beside: Path, constraints: bool) -> None:
+        if option.name in ("--requirement", "--constraint", "--find-links"):
+            option = option._replace(path=_local(option.text, beside))
+        if option.path and beside != self.folder:
+            option = option._replace(text=_relative(option.path, self.folder))
+        if not option.path or option.name == "--find-links":
+            self.entries.add(option, comment)
+        elif option.name == "--constraint":
+            self.entries.add(option, comment)
+            self._include(option.path, option.where, constraints=True)
+        else:
+            if not constraints:
+                self.entries.note(f"# From {option.text}:  {comment}".strip())
+            self._include(option.path, option.where, constraints=constraints)
+
+    def _include(self, path: Path, where: str, *, constraints: bool) -> None:
+        try:
+            real = Path(os.path.realpath(path))
+            if not real.is_file():
+                raise InputError(f"it includes {path}, which is not a file")
+            if real in self._open:
+                loop = " -> ".join(file.name for file in (*self._open, real))
+                raise InputError(f"the includes form a loop: {loop}")
+            if (real, constraints) in self._seen:
+                return
+            if len(self._seen) >= MAX_FILES:
+                raise InputError(f"more than the limit of {MAX_FILES} included files")
+            text = read_text(path, MAX_BYTES)
+        except (InputError, OSError, ValueError) as error:
+            raise refusal(where, str(error)) from error
+        self._seen.add((real, constraints))
+        self.read(path, text, constraints=constraints)
+
+
+def conda_entry(text: str, where: str) -> Entry:
+    if len(text) > MAX_LINE:
+        raise refusal(where, f"the line has more than the limit of {MAX_LINE} characters")
+    try:
+        spec = parse_spec(text)
+    except InputError as error:
+        raise refusal(where, str(error)) from error
+    if spec.build == "pypi_0":  # how conda lists what pip installed
+        version = spec.text.split("=")[-2]
+        return PipReader(Entries(), Path()).requirement(f"{spec.name}=={version}", where)
+    return Entry(Kind.CONDA, spec.name, spec.text, where, spec.specifier, spec=spec)
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str, str]]:
+    """Each line with its continuations, as its number, its words and its comment."""
+    words: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        found = re.search(r"(?:^|(?<=\s))#|#(?![\w-]+=)", line)
+        code, comment = (line[: found.start()], line[found.start() :]) if found else (line, "")
+        code = code.rstrip()
+        words.append(code.removesuffix("\\"))
+        if not code.endswith("\\"):
+            yield number - len(words) + 1, "".join(words).strip(), comment.rstrip()
+            words = []
+    if words:
+        yield number, "".join(words).strip(), ""
+
+
+def _options(text: str, where: str) -> Iterator[tuple[str, str]]:
+    if _OPTION.sub("", text).strip():
+        raise refusal(where, f"cannot read the options {text!r}")
+    for name, value in _OPTION.findall(text):
+        name = _SHORT_OPTIONS.get(name, name)
+        if name not in (_WITH_VALUE if value else _SWITCHES):
+            problem = (
+                "needs a value" if name in _WITH_VALUE else "is not an option that gpuenv reads"
+            )
+            raise refusal(where, f"{name} {problem}")
+        yield name, value.strip("\"'")
+
+
+def _local(target: str, folder: Path) -> Path | None:
+    """The file or folder that a path or a file: address names."""
+    if target.lower().startswith("file:"):
+        target = re.sub(r"^file:(//(localhost)?)?(/(?=[a-z]:))?", "", target, flags=re.IGNORECASE)
+    elif _ADDRESS.match(target):
+        return None
+    return Path(os.path.normpath(folder.absolute() / target.replace("\\", "/")))
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()

@@ -1,25 +1,46 @@
 """The index as one value: curated records, then measured ones, then the user's layers.
 
-Files are read when first asked for, so a request for one framework pays for that one alone.
+A file is read when it is first asked for, so a request for one framework pays for that one alone.
 """
 
+import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache, partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from gpuenv.errors import InputError
+from gpuenv.index import companions, records
 from gpuenv.index.ranges import version
-from gpuenv.index.records import Build, Companion, Driver, Framework, Library, Proof, Quirk, Toolkit
+from gpuenv.index.records import Build, Framework, Library, Quirk
 from gpuenv.index.store import SHIPPED, read_file
-from gpuenv.numbers import num, series
+from gpuenv.index.tables import frozen, key_of, merge, table_of
+from gpuenv.numbers import num
 
 ENTRY_POINT = "gpuenv.index"
 
-Record = TypeVar("Record", Build, Companion, Driver, Framework, Library, Proof, Quirk, Toolkit)
+Record = TypeVar("Record")
+Arguments = ParamSpec("Arguments")
+log = logging.getLogger(__name__)
+
+
+def per_index(
+    function: "Callable[Concatenate[Index, Arguments], Record]",
+) -> "Callable[Concatenate[Index, Arguments], Record]":
+    """Cache a function of an index inside that index, so that the two are freed together."""
+
+    @wraps(function)
+    def cached(index: "Index", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Record:
+        if function not in index.caches:
+            index.caches[function] = lru_cache(maxsize=2048)(partial(function, index))
+        result: Record = index.caches[function](*args, **kwargs)
+        return result
+
+    return cached
 
 
 class Index:
@@ -29,131 +50,167 @@ class Index:
         self.shipped = shipped
         self.added = added
         self.problems: list[str] = []  # files that were skipped so far, and why
-        self._builds: dict[str, tuple[Build, ...]] = {}
-        self._series: dict[str, dict[str, tuple[Build, ...]]] = {}
-        self._libraries: dict[str, tuple[Library, ...]] = {}
-        self._added_rows: dict[Path, list[dict[str, Any]]] = {}
-        self._quirks: dict[tuple[str, bool], tuple[Quirk, ...]] = {}
+        self.caches: dict[object, Callable[..., Any]] = {}
 
-    @cached_property
-    def frameworks(self) -> Mapping[str, Framework]:
-        return {record.name: record for record in self._read(Framework, "frameworks")}
-
-    @cached_property
-    def toolkits(self) -> Mapping[str, Toolkit]:
-        """By series, oldest first."""
-        records = sorted(self._read(Toolkit, "toolkits"), key=lambda record: num(record.cuda))
-        return {record.cuda: record for record in records}
-
-    @cached_property
-    def drivers(self) -> tuple[Driver, ...]:
-        """Oldest first."""
-        return tuple(sorted(self._read(Driver, "drivers"), key=lambda record: num(record.branch)))
-
-    @cached_property
-    def companions(self) -> tuple[Companion, ...]:
-        return tuple(self._read(Companion, "companions"))
-
-    @cached_property
-    def quirks(self) -> tuple[Quirk, ...]:
-        return (*self._read(Quirk, "quirks"), *self._read(Quirk, "remedies"))
-
-    @cached_property
-    def proofs(self) -> tuple[Proof, ...]:
-        return tuple(self._read(Proof, "proofs"))
-
-    def builds(self, framework: str) -> tuple[Build, ...]:
-        """Newest release first."""
-        if framework not in self._builds:
-            self._builds[framework] = self._newest_first(framework)
-        return self._builds[framework]
-
-    def series(self, framework: str, name: str) -> tuple[Build, ...]:
-        """The builds of one series, such as "1.14", without parsing the others."""
-        known = self._series.setdefault(framework, {})
-        if name not in known:
-            builds = self._builds.get(framework)
-            if builds is None:
-                builds = self._newest_first(framework, f'"release": "{name}')
-            known[name] = tuple(build for build in builds if series(build.release) == name)
-        return known[name]
-
-    def with_builds(self, framework: str, builds: Sequence[Build]) -> "Index":
-        """A copy in which these, newest first, are all the builds of a framework."""
-        other = copy(self)
-        other._builds = {**self._builds, framework: tuple(builds)}
-        other._series = {**self._series, framework: {}}
-        return other
-
-    def quirks_of(self, framework: str, *, remedies: bool) -> tuple[Quirk, ...]:
-        if (framework, remedies) not in self._quirks:
-            self._quirks[framework, remedies] = tuple(
-                quirk
-                for quirk in self.quirks
-                if quirk.is_remedy == remedies and framework in (quirk.frameworks or [framework])
-            )
-        return self._quirks[framework, remedies]
-
-    def libraries(self, name: str) -> tuple[Library, ...]:
-        """The copies of cuda, cudnn or nccl, oldest first."""
-        if name not in self._libraries:
-            records = self._merged(Library, "libraries", f'"name": "{name}"')
-            records.sort(key=lambda library: num(library.version))
-            self._libraries[name] = tuple(record for record in records if record.name == name)
-        return self._libraries[name]
-
-    def _newest_first(self, framework: str, having: str = "") -> tuple[Build, ...]:
-        builds = self._merged(Build, f"builds/{framework}", having)
-        return tuple(sorted(builds, key=lambda build: version(build.release), reverse=True))
-
-    def _merged(self, kind: type[Record], name: str, having: str) -> list[Record]:
-        records: dict[object, Record] = {}
-        for row in self._rows(kind, name, having):
-            record = kind(**row)
-            key = record.key  # type: ignore[attr-defined]
-            records[key] = records[key]._replace(**row) if key in records else record
-        return list(records.values())
-
-    def _read(self, kind: type[Record], name: str) -> list[Record]:
-        return [kind(**row) for row in self._rows(kind, name)]
-
-    def _rows(self, kind: type[Record], name: str, having: str = "") -> Iterator[dict[str, Any]]:
-        """`having` sieves only the shipped files, whose spelling is ours."""
+    @per_index
+    def table(self, kind: type[Record], name: str) -> tuple[Record, ...]:
+        """The records of one file, such as "quirks", through every layer."""
+        table = table_of(name)
+        found: dict[Hashable, Record] = {}
         for folder in (*self.shipped, *self.added):
             path = folder / f"{name}.jsonl"
             if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises in an unreadable home)
                 continue
-            shipped = folder in self.shipped
-            for row in read_file(path, having)[1] if shipped else self._checked(kind, path):
-                for field, value in row.items():
-                    if type(value) is list:
-                        row[field] = tuple(map(tuple, value) if field == "steps" else value)
-                yield row
+            log.debug("reading %s", path)
+            layer: dict[Hashable, Record] = {}
+            for row in self._rows(name, path, found, checked=folder in self.added):
+                key = key_of(table, row)
+                earlier = layer.get(key) or found.get(key)
+                layer[key] = merge(earlier, row) if earlier else kind(**row)
+            leading = {key: layer[key] for key in layer if table.first_match and key not in found}
+            found = {**leading, **found, **layer}
+        return tuple(found.values())
 
-    def _checked(self, kind: type[Record], path: Path) -> list[dict[str, Any]]:
+    @cached_property
+    def frameworks(self) -> Mapping[str, Framework]:
+        """Everything that --framework takes, by name."""
+        found = {record.name: record for record in self.table(Framework, "frameworks")}
+        for companion in self._companions(found):
+            found.setdefault(companion.name, companions.as_framework(companion))
+        for record in list(found.values()):
+            if not self._are_known([record.fork_of, record.companion_of], found, record.name):
+                del found[record.name]
+        for folder in self.added:
+            with suppress(OSError):
+                for path in sorted(folder.glob("builds/*.jsonl")):
+                    self._are_known([path.stem], found, str(path))
+        return found
+
+    @cached_property
+    def main_frameworks(self) -> Mapping[str, Framework]:
+        """Those that are not another's companion."""
+        return {name: one for name, one in self.frameworks.items() if not one.companion_of}
+
+    @per_index
+    def framework_called(self, alias: str) -> Framework | None:
+        return next((one for one in self.frameworks.values() if alias in one.aliases), None)
+
+    @per_index
+    def builds(self, framework: str) -> tuple[Build, ...]:
+        """Newest release first."""
+        found: dict[Hashable, Build] = {}
+        for companion in self._companions(self.frameworks):
+            if companion.name == framework:
+                for build in companions.as_builds(companion, self.builds(companion.framework)):
+                    found.setdefault(build.key, build)
+        for build in self.table(Build, f"builds/{framework}"):
+            found.setdefault(build.key, build)
+        return tuple(sorted(found.values(), key=lambda b: version(b.release), reverse=True))
+
+    @per_index
+    def libraries(self, name: str) -> tuple[Library, ...]:
+        """The copies of cuda, cudnn or nccl, oldest first."""
+        copies = (library for library in self.table(Library, "libraries") if library.name == name)
+        return tuple(sorted(copies, key=lambda library: num(library.version)))
+
+    @cached_property
+    def toolkits(self) -> Mapping[str, records.Toolkit]:
+        """By series, oldest first."""
+        toolkits = sorted(self.table(records.Toolkit, "toolkits"), key=lambda one: num(one.cuda))
+        return {toolkit.cuda: toolkit for toolkit in toolkits}
+
+    @cached_property
+    def drivers(self) -> tuple[records.Driver, ...]:
+        """Oldest first."""
+        return tuple(sorted(self.table(records.Driver, "drivers"), key=lambda one: num(one.branch)))
+
+    @cached_property
+    def capabilities(self) -> tuple[records.Capability, ...]:
+        """Oldest first."""
+        known = self.table(records.Capability, "capabilities")
+        return tuple(sorted(known, key=lambda capability: num(capability.cc)))
+
+    @cached_property
+    def jetsons(self) -> frozenset[tuple[int, ...]]:
+        """The capabilities that only Jetson boards have."""
+        return frozenset(num(known.cc) for known in self.capabilities if known.jetson)
+
+    @cached_property
+    def quirks(self) -> tuple[Quirk, ...]:
+        quirks = (*self.table(Quirk, "quirks"), *self.table(Quirk, "remedies"))
+        return tuple(q for q in quirks if self._are_known(q.frameworks, self.frameworks, q.id))
+
+    @per_index
+    def quirks_of(self, framework: str, *, remedies: bool) -> tuple[Quirk, ...]:
+        """A record that names no framework is about the libraries, which companions leave alone."""
+        general = framework in self.main_frameworks
+        return tuple(
+            quirk
+            for quirk in self.quirks
+            if quirk.is_remedy == remedies
+            and (framework in quirk.frameworks or (general and not quirk.frameworks))
+        )
+
+    @per_index
+    def conda_name(self, name: str) -> records.CondaName:
+        """What one of conda's packages is. One that no record names is taken to be on PyPI too."""
+        for record in self.table(records.CondaName, "conda_names"):
+            if any(fnmatchcase(name, pattern) for pattern in record.names):
+                return record
+        return records.CondaName("python")
+
+    @per_index
+    def is_library_wheel(self, name: str) -> bool:
+        """Whether a project on PyPI is one of the libraries that a framework brings or needs."""
+        wheels = (
+            one for one in self.table(records.CondaName, "conda_names") if one.role == "wheel"
+        )
+        return any(fnmatchcase(name, pattern) for one in wheels for pattern in one.names)
+
+    @property
+    def proofs(self) -> tuple[records.Proof, ...]:
+        return self.table(records.Proof, "proofs")
+
+    def _companions(self, known: Mapping[str, Framework]) -> list[companions.Companion]:
+        listed = self.table(companions.Companion, "companions")
+        usable = [one for one in listed if self._are_known([one.framework], known, one.name)]
+        names = {one.name for one in usable}
+        return [one for one in usable if one.framework not in names]
+
+    def _are_known(
+        self, names: Sequence[str | None], known: Mapping[str, Framework], record: str
+    ) -> bool:
+        unknown = [name for name in names if name and name not in known]
+        for name in unknown:
+            self.problems.append(f"Skipped {record} in the index: {name} is not a known framework.")
+        return not unknown
+
+    def _rows(
+        self, name: str, path: Path, earlier: Mapping[Hashable, Any], *, checked: bool
+    ) -> list[dict[str, Any]]:
+        if not checked:
+            return [frozen(row) for row in read_file(path)[1]]
         from gpuenv.index.validate import check_rows
 
-        if path not in self._added_rows:
-            try:
-                self._added_rows[path] = check_rows(kind, read_file(path)[1], path)
-            except InputError as error:
-                self.problems.append(f"Skipped a damaged index file: {error}.")
-                self._added_rows[path] = []
-        return self._added_rows[path]
+        try:
+            return check_rows(name, read_file(path)[1], path, earlier)
+        except InputError as error:
+            self.problems.append(f"Skipped a damaged index file: {error}.")
+            return []
 
 
 def load_index() -> Index:
-    """The shipped index under the user's overlay, GPUENV_INDEX_PATH and plugins."""
+    """The shipped index under the user's overlay, GPUENV_INDEX_PATH and plugins.
+
+    It is the same object for as long as none of their files changes.
+    """
     named = [Path(p) for p in os.environ.get("GPUENV_INDEX_PATH", "").split(os.pathsep) if p]
-    plugged, problems = _plugin_folders()
-    index = shipped_index([overlay_folder(), *named, *plugged])
-    index.problems += problems
-    index.problems += [
-        f"GPUENV_INDEX_PATH names {folder}, which is not a folder."
-        for folder in named
-        if not os.path.isdir(folder)  # noqa: PTH112
-    ]
-    return index
+    plugged, problems = _plugin_folders(tuple(sys.path))
+    for folder in named:
+        if not os.path.isdir(folder):  # noqa: PTH112
+            problems += (f"GPUENV_INDEX_PATH names {folder}, which is not a folder.",)
+    added = (overlay_folder(), *named, *plugged)
+    return _layered(added, problems, tuple(map(_state_of, added)))
 
 
 def shipped_index(added: Sequence[Path] = ()) -> Index:
@@ -168,34 +225,31 @@ def overlay_folder() -> Path:
     return Path(data) / "index"
 
 
-def _plugin_folders() -> tuple[list[Path], list[str]]:
+@lru_cache(maxsize=1)
+def _layered(added: Sequence[Path], problems: Sequence[str], state: Hashable) -> Index:
+    index = shipped_index(added)
+    index.problems += problems
+    return index
+
+
+def _state_of(folder: Path) -> Hashable:
+    try:
+        files = sorted((*folder.glob("*.jsonl"), *folder.glob("builds/*.jsonl")))
+        return tuple((file, file.stat().st_mtime_ns, file.stat().st_size) for file in files)
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=1)
+def _plugin_folders(search_path: Hashable) -> tuple[tuple[Path, ...], tuple[str, ...]]:
     """Each entry point is a folder's path, or a function that returns one."""
-    folders: list[Path] = []
-    problems: list[str] = []
-    if _any_plugin():
-        from importlib.metadata import entry_points
+    from importlib.metadata import entry_points
 
-        for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
-            try:
-                target = entry.load()
-                folders.append(Path(target() if callable(target) else target))
-            except Exception as error:
-                problems.append(f"Skipped the index plugin {entry.name}: {error}.")
-    return folders, problems
-
-
-def _any_plugin() -> bool:
-    """A quick look, because importlib.metadata alone would add a sixth to the start-up."""
-    for folder in sys.path:
+    folders, problems = [], []
+    for entry in sorted(entry_points(group=ENTRY_POINT), key=lambda entry: entry.name):
         try:
-            names = [n for n in os.listdir(folder or ".") if n.endswith("-info")]  # noqa: PTH208
-        except OSError:
-            continue
-        for name in names:
-            try:
-                with open(f"{folder or '.'}/{name}/entry_points.txt", "rb") as file:  # noqa: PTH123
-                    if f"[{ENTRY_POINT}]".encode() in file.read():
-                        return True
-            except OSError:
-                continue
-    return False
+            target = entry.load()
+            folders.append(Path(target() if callable(target) else target))
+        except Exception as error:
+            problems.append(f"Skipped the index plugin {entry.name}: {error}.")
+    return tuple(folders), tuple(problems)

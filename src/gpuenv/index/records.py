@@ -1,18 +1,21 @@
 """The index's records. Each is one line of JSON whose keys are the fields here.
 
 Versions are text (see gpuenv.numbers). An architecture is "8.6", "9.0a" or "10.0f". A range is a
-PEP 440 specifier, or several joined by "|". Named tuples keep the start-up short.
+PEP 440 specifier, or several joined by "|".
 """
 
 from collections.abc import Mapping
+from enum import Enum
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 EMPTY: Mapping[str, str] = MappingProxyType({})
+LIBRARIES = ("cuda", "cudnn", "nccl")
+TITLES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL"}
 
 
 class Framework(NamedTuple):
-    """What is true of every release of one framework."""
+    """What is true of every release of one framework, or of another package with GPU code."""
 
     name: str  # "tensorflow"
     title: str  # "TensorFlow"
@@ -23,13 +26,39 @@ class Framework(NamedTuple):
     same_soname: tuple[str, ...] = ()  # libraries that a toolkit must name as the build's own does
     old_cudnn: str = "error"  # the severity of a cuDNN older than the build's
     extra: str | None = None  # the extra that brings NVIDIA's wheels
+    extras: Mapping[str, str] = EMPTY  # an extra that chooses a build -> its CUDA's major
     cpu_on_pypi: Mapping[str, str] = EMPTY  # "PACKAGE OS ARCH" -> releases without GPU code
     api_breaks: Mapping[str, str] = EMPTY  # first release -> what changes there
     by_series: bool = False  # only each series' last release is listed, and stands for the others
     fork_of: str | None = None
+    companion_of: str | None = None  # the framework with whose releases it is compiled
+    any_minor: str | None = None  # a companion's releases that take any CUDA of their own major
     runtime: str = "python"  # the language whose versions `Build.pythons` lists
     arch_variable: str | None = None  # tells its extension builder which GPUs to compile for
     source: str = ""
+
+    @property
+    def distributions(self) -> set[str]:
+        """Every project on PyPI that installs its module, with GPU code or without."""
+        names = set(self.packages or [self.name])
+        names.update(key.split()[0] for key in self.cpu_on_pypi)
+        return {*names, f"{self.name}-cpu"}
+
+
+class Host(Enum):
+    """The kinds of place from which a build is installed."""
+
+    PYPI = "pypi"
+    INDEX = "index"  # a vendor's package index
+    PAGE = "page"  # a vendor's page of links
+    FILE = "file"  # the address of the wheel itself
+    CHANNEL = "channel"  # a conda channel
+    REGISTRY = "registry"  # another language's
+
+
+class Origin(NamedTuple):
+    host: Host
+    address: str = ""
 
 
 class Build(NamedTuple):
@@ -41,7 +70,7 @@ class Build(NamedTuple):
     release: str  # without the build's suffix: "2.6.1"
     os: str  # linux or windows
     arch: str  # x86_64 or aarch64
-    cuda: str  # the toolkit series that compiled it: "11.8"
+    cuda: str  # the toolkit series that compiled it: "11.8"; empty if it takes any
     pythons: tuple[str, ...] = ()
     sass: tuple[str, ...] = ()  # architectures for which its general kernels have machine code
     ptx: tuple[str, ...] = ()
@@ -55,38 +84,54 @@ class Build(NamedTuple):
     extra_requires: tuple[str, ...] = ()  # what Framework.extra adds
     loads: tuple[str, ...] = ()  # NVIDIA's libraries that it links or opens, by file name
     also_install: tuple[str, ...] = ()  # other distributions that make up the build
-    registry: str | None = None  # another language's; with none of these four, it is on PyPI
+    registry: str | None = None  # another language's; with none of these five, it is on PyPI
+    channel: str | None = None
     index_url: str | None = None
     find_links: str | None = None
     url: str | None = None  # the wheel itself; "{tag}" stands for "cp37-cp37m"
+    date: str | None = None  # of its publication: "2019-06-18"
     confirmed: bool = True  # False: nobody has seen that it exists
     evidence: str = "documented"  # measured, inherited or documented
     source: str = ""  # measured and inherited: the name of the wheel that was scanned
 
+    def __str__(self) -> str:
+        return f"{self.package} {self.version}"
+
+    @property
+    def origin(self) -> Origin:
+        if self.index_url:
+            return Origin(Host.INDEX, self.index_url)
+        if self.find_links:
+            return Origin(Host.PAGE, self.find_links)
+        if self.url:
+            return Origin(Host.FILE, self.url.rpartition("/")[0])
+        if self.channel:
+            return Origin(Host.CHANNEL, self.channel)
+        if self.registry:
+            return Origin(Host.REGISTRY, self.registry)
+        return Origin(Host.PYPI)
+
     @property
     def on_pypi(self) -> bool:
-        return not (self.registry or self.index_url or self.find_links or self.url)
+        return self.origin.host is Host.PYPI
+
+    @property
+    def cuda_suffix(self) -> str:
+        return f"+cu{self.cuda.replace('.', '')}"
+
+    def source_of(self, library: str) -> str:
+        """Where it gets cuda, cudnn or nccl: bundled, pip, external, optional or none."""
+        return {"cuda": self.cuda_from, "cudnn": self.cudnn_from, "nccl": self.nccl_from}[library]
+
+    def version_of(self, library: str) -> str | None:
+        """The cuda, cudnn or nccl that it was made with."""
+        return {"cuda": self.cuda, "cudnn": self.cudnn, "nccl": self.nccl}[library]
 
     @property
     def key(self) -> tuple[str, ...]:
-        """A later layer's record replaces an earlier one's of the same key, field by field."""
         parts = (spec.partition("==")[0] for spec in self.also_install)
         variant = " ".join(sorted(parts)) if self.on_pypi else self.cuda
         return (self.package, self.version, self.os, self.arch, variant)
-
-
-class Companion(NamedTuple):
-    """A package that is compiled against one release of a framework, such as torchvision."""
-
-    name: str
-    version: str
-    framework: str
-    releases: str  # the range of the framework's releases that it was made for
-    published_with: tuple[str, ...] = ()  # of several in the range, the releases it came out with
-    os: tuple[str, ...] = ("linux", "windows")
-    suffixed: bool = True  # whether the vendor's index gives it the build's +cuNNN
-    missing_pythons: tuple[str, ...] = ()  # the framework has wheels for these and it has none
-    source: str = ""
 
 
 class Toolkit(NamedTuple):
@@ -132,6 +177,9 @@ class Library(NamedTuple):
     glibc: str | None = None
     evidence: str = "documented"
     source: str = ""
+
+    def __str__(self) -> str:
+        return f"{TITLES[self.name]} {self.cuda_min if self.name == 'cuda' else self.version}"
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -179,3 +227,102 @@ class Proof(NamedTuple):
     passed: bool
     date: str
     note: str = ""  # why it failed, or what pip check said and why that is harmless
+
+
+class Capability(NamedTuple):
+    """One compute capability."""
+
+    cc: str
+    architecture: str  # "Ampere"
+    example: str  # a well-known GPU, as --gpu takes it
+    jetson: bool = False  # only Jetson boards have it
+    first_driver: str | None = None  # the first branch seen to list it; an earlier one may work
+
+
+class GpuModel(NamedTuple):
+    name: str
+    cc: str
+    arch: str | None = None  # the only CPU architecture that it is sold with
+
+
+class Instance(NamedTuple):
+    """A cloud's instance type."""
+
+    name: str  # "g4dn.12xlarge"
+    gpu: str  # as --gpu takes it
+    gpu_count: int  # a slice of a GPU counts as one
+    source: str = ""
+
+
+class PciDevice(NamedTuple):
+    id: str
+    name: str
+    cc: str
+
+
+class CondaName(NamedTuple):
+    """What some of conda's packages are. The first record that matches a name holds.
+
+    Roles: `framework`; `selector`, which picks a framework's CPU or GPU build; `cuda`, `cudnn` and
+    `nccl`, whose versions are the library's; `part`, any other piece of those; `dependent`, which
+    makes conda install its own framework; `python`, which PyPI has too; `native`, which it has not.
+    The role `wheel` holds PyPI's names for the same libraries.
+    """
+
+    role: str
+    names: tuple[str, ...] = ()  # glob patterns
+    stands_for: str = ""  # the name that --framework or PyPI has for it
+    variant: str = ""  # cpu or gpu, where the name alone says so
+    needs_gpu_build: bool = False  # without a CUDA build string, nobody meant it for a GPU
+    gpu_only_in: Mapping[str, str] = EMPTY  # channel -> releases; elsewhere it means CPU
+    compiles: bool = False  # it brings nvcc
+
+
+class Extension(NamedTuple):
+    """A package that compiles CUDA code when it is installed from source."""
+
+    name: str
+    repositories: tuple[str, ...] = ()
+
+
+class LastReleases(NamedTuple):
+    """Where a package's releases end for each retired Python."""
+
+    name: str
+    last: Mapping[str, str]
+    comes_with_python: bool = False
+
+
+class Loading(NamedTuple):
+    """How a framework finds its libraries. The first record that matches holds.
+
+    Paths are glob patterns under site-packages.
+    """
+
+    module: str
+    os: str
+    releases: str = ""
+    facts: tuple[str, ...] = ()  # Python files in which the build notes its CUDA
+    binaries: tuple[str, ...] = ()  # what the import loads, in order
+    opens: tuple[str, ...] = ()  # what it opens by name later: "cublas"
+    opener: str | None = None  # the binary that does so; by default the first
+    unversioned: bool = False  # it asks for libcublas.so, and takes any release
+    first: tuple[str, ...] = ()  # folders that it tries before it asks the system's loader
+    last: tuple[str, ...] = ()  # and after; these may be absolute
+    libdevice: tuple[str, ...] | None = None  # it needs XLA's tools, and looks in these wheels
+    source: str = ""
+
+
+class Signature(NamedTuple):
+    """A message that frameworks or NVIDIA's libraries print. See gpuenv.diagnosis.signatures."""
+
+    id: str
+    role: str
+    says: tuple[str, ...] = ()  # templates, any of which may match
+    frameworks: tuple[str, ...] = ()  # the only ones that print it, likeliest first
+    facts: Mapping[str, str] = EMPTY  # what follows from it besides its holes
+    causes: tuple[Any, ...] = ()  # likeliest first: a code, "@ID" of a shared list, or a Cause
+    message: str = ""  # harmless: why
+    tell: str = ""  # the command that tells its causes apart
+    unless: tuple[str, ...] = ()  # signatures which, further down, show that it did no harm
+    source: str = ""

@@ -17,12 +17,10 @@ if not SHIPPED.is_dir():
     SHIPPED = _PACKAGE.parent.parent / "index_data"
 
 
-def read_file(path: Path, having: str = "") -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """A file's header and its rows, or only the rows whose line has some text."""
+def read_file(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A file's header and its rows."""
     try:
         lines = path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
-        if sieve := having.encode():
-            lines[1:] = [line for line in lines[1:] if sieve in line]
         # One array is read several times faster than its lines, and keeps their numbers.
         parts = (b"," + line if line.strip() else b"" for line in lines)
         header, *rows = json.loads(b"[0%b]" % b"\n".join(parts))[1:]
@@ -37,11 +35,6 @@ def read_file(path: Path, having: str = "") -> tuple[dict[str, Any], list[dict[s
     if version != FORMAT:
         raise InputError(f"{path} has format {version!r}, and this gpuenv reads format {FORMAT}")
     return header, rows
-
-
-def read_shipped(name: str) -> list[dict[str, Any]]:
-    """The rows of a shipped file, such as "curated/gpus"."""
-    return read_file(SHIPPED / f"{name}.jsonl")[1]
 
 
 def write_file(path: Path, rows: Iterable[Mapping[str, Any]], **header: Any) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from gpuenv.errors import InputError
 from gpuenv.machine.hostlist import in_brief
-from gpuenv.machine.model import Gpu, Machine, NodeGroup
 from gpuenv.machine.reading import Node, lowest
+from gpuenv.model.machine import Gpu, Machine, NodeGroup
 
 MOST_KINDS = 500
 

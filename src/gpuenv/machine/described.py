@@ -11,9 +11,9 @@ from gpuenv.machine.gpus import ASK_FOR_CC, why_unknown
 from gpuenv.machine.host import completed
 from gpuenv.machine.hostlist import check_count, in_brief
 from gpuenv.machine.listing import read_nodes
-from gpuenv.machine.model import Gpu, Machine
 from gpuenv.machine.reading import Node, Reading, check_devices
 from gpuenv.machine.slurm import SRUN
+from gpuenv.model.machine import Gpu, Machine
 
 
 def from_files(paths: Sequence[Path], flags: Reading) -> Machine:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, quoted, tidy
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.reading import is_cc, is_driver
+from gpuenv.model.machine import Gpu
 
 TIMEOUT_VARIABLE = "GPUENV_PROBE_TIMEOUT"
 _TIMEOUT = 15

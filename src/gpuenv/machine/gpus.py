@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from typing import NamedTuple
 
 from gpuenv.errors import InputError
-from gpuenv.index.store import read_shipped
-from gpuenv.machine.model import Gpu
+from gpuenv.index.load import Index, load_index, per_index
+from gpuenv.index.records import Capability, GpuModel
 from gpuenv.machine.spelling import architectures_in, other_maker, plain_characters, simpler_names
+from gpuenv.model.machine import Gpu
 from gpuenv.numbers import num
 from gpuenv.text import listed, one_line
 
@@ -28,26 +27,9 @@ _DETAIL = (
 )
 
 
-class Generation(NamedTuple):
-    """One compute capability."""
-
-    cc: str
-    architecture: str  # "Ampere"
-    example: str  # a well-known GPU, as find_gpu takes it
-    jetson: bool = False  # only Jetson boards have it
-    first_driver: str | None = None  # the first branch seen to list it; an earlier one may work
-
-
-class _Known(NamedTuple):
-    name: str
-    cc: str
-    arch: str | None = None  # the only CPU architecture that it is sold with
-
-
-@cache
-def generations() -> tuple[Generation, ...]:
+def generations() -> tuple[Capability, ...]:
     """The known compute capabilities, oldest first."""
-    return tuple(Generation(**row) for row in read_shipped("curated/capabilities"))
+    return load_index().capabilities
 
 
 def parse_cc(text: str) -> str:
@@ -121,12 +103,16 @@ def why_unknown(name: str) -> str:
     return f"The GPU {quoted(name)} is not known." + (f" Did you mean {near}?" if near else "")
 
 
-@cache
 def model_words() -> frozenset[str]:
     """The words that name a GPU with no brand before them, such as "a100" and "t4"."""
+    return _model_words(load_index())
+
+
+@per_index
+def _model_words(index: Index) -> frozenset[str]:
     models = set()
-    for row in _table():
-        numbered = [word for word in _words(row["name"]) if not word.isalpha()]
+    for row in _models(index):
+        numbered = [word for word in _words(row.name) if not word.isalpha()]
         if numbered and numbered[0][0].isalpha():
             models.add(numbered[0])
     return frozenset(models)
@@ -140,13 +126,16 @@ def quoted(text: str) -> str:
     return f'"{tidy(text)}"'
 
 
-@cache
-def _table() -> list[dict[str, str]]:
-    return read_shipped("curated/gpus")
+def _models(index: Index) -> tuple[GpuModel, ...]:
+    return index.table(GpuModel, "gpus")
 
 
-@lru_cache(maxsize=4096)
-def _matches(name: str) -> tuple[_Known, ...]:
+def _matches(name: str) -> tuple[GpuModel, ...]:
+    return _matches_in(load_index(), name)
+
+
+@per_index
+def _matches_in(index: Index, name: str) -> tuple[GpuModel, ...]:
     """The known GPUs that a name can stand for, from the closest reading that has any."""
     if len(name) > LONGEST_SPELLING or _is_also_apples(name):
         return ()
@@ -166,7 +155,7 @@ def _is_also_apples(name: str) -> bool:
     return name.strip().lower() == "m4"
 
 
-def _of_architectures(matches: tuple[_Known, ...], stated: set[str]) -> tuple[_Known, ...]:
+def _of_architectures(matches: tuple[GpuModel, ...], stated: set[str]) -> tuple[GpuModel, ...]:
     """The matches that agree with every architecture that the name states."""
     ccs = set()
     for generation in generations():
@@ -175,7 +164,7 @@ def _of_architectures(matches: tuple[_Known, ...], stated: set[str]) -> tuple[_K
     return tuple(match for match in matches if match.cc in ccs)
 
 
-def _closest(name: str) -> tuple[_Known, ...]:
+def _closest(name: str) -> tuple[GpuModel, ...]:
     for words in _readings(name):
         typed = "".join(words)
         ranked = [(_closeness(typed, known.name), known) for known in _spelling(typed)]
@@ -197,19 +186,20 @@ def _readings(name: str) -> Iterator[list[str]]:
         yield [re.sub(r"(?<=\d)(dx?|xm?|l|p)$", "", words[0])]
 
 
-def _spelling(typed: str) -> Iterator[_Known]:
+def _spelling(typed: str) -> Iterator[GpuModel]:
     """A quick sieve: the GPUs whose words, written as one, hold the typed characters."""
-    joined_names = _joined_names()
+    index = load_index()
+    joined_names = _joined_names(index)
     start = joined_names.find(typed)
     while start >= 0:
-        yield _Known(**_table()[joined_names.count("\n", 0, start)])
+        yield _models(index)[joined_names.count("\n", 0, start)]
         start = joined_names.find(typed, joined_names.index("\n", start))
 
 
-@cache
-def _joined_names() -> str:
+@per_index
+def _joined_names(index: Index) -> str:
     """One line for each row of the table."""
-    return "".join("".join(_words(row["name"])) + "\n" for row in _table())
+    return "".join("".join(_words(row.name)) + "\n" for row in _models(index))
 
 
 def _closeness(typed: str, name: str) -> int:
@@ -230,22 +220,24 @@ def _is_cut(name: str) -> bool:
     return name.rstrip().endswith(("...", "…"))
 
 
-def _beginning_with(name: str) -> tuple[_Known, ...]:
+def _beginning_with(name: str) -> tuple[GpuModel, ...]:
     start = _squashed(name).removeprefix("nvidia")
     for brand in ("", "tesla", "geforce"):
-        rows = [row for row in _table() if _squashed(row["name"]).startswith(brand + start)]
+        rows = [
+            row for row in _models(load_index()) if _squashed(row.name).startswith(brand + start)
+        ]
         if rows:
-            return tuple(_Known(**row) for row in rows)
+            return tuple(row for row in rows)
     return ()
 
 
-def _near(name: str) -> list[_Known]:
+def _near(name: str) -> list[GpuModel]:
     from difflib import get_close_matches
 
     spellings = {
-        "".join(words[skip:]): _Known(**row)
-        for row in _table()
-        for words in [_words(row["name"])]
+        "".join(words[skip:]): row
+        for row in _models(load_index())
+        for words in [_words(row.name)]
         for skip in range(1 + (words[0] in _SERIES | {"quadro"}))
     }
     close = get_close_matches("".join(_words(name[:NAME_LIMIT])), spellings, n=8, cutoff=0.7)

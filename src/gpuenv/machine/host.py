@@ -4,8 +4,8 @@ import os
 import sys
 
 from gpuenv.machine.gpus import only_arch
-from gpuenv.machine.model import Machine
 from gpuenv.machine.reading import ARCHS, Reading
+from gpuenv.model.machine import Machine
 
 
 def completed(reading: Reading) -> Machine:

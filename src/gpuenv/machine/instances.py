@@ -1,28 +1,20 @@
 """The GPUs of the big clouds' instance types."""
 
 import re
-from functools import cache
-from typing import NamedTuple
 
-from gpuenv.index.store import read_shipped
+from gpuenv.index.load import load_index
+from gpuenv.index.records import Instance
 from gpuenv.machine.spelling import plain_characters
 
 _CLOUD = r"aws|amazon|ec2|sagemaker|gcp|gce|google|azure|alibaba|aliyun|阿里云|cloud|instance"
 _PREFIX = r"ml|ecs|standard"  # SageMaker's, Alibaba's and Azure's, which people leave out
 
 
-class Instance(NamedTuple):
-    name: str  # "g4dn.12xlarge"
-    gpu: str  # as identify takes it
-    gpu_count: int  # a slice of a GPU counts as one
-    source: str
-
-
 def find_instance(text: str) -> Instance | None:
     """The instance type of this name. A family such as "g4dn" gives its smallest."""
     wanted = _key(text)
     family = []
-    for instance in _instances():
+    for instance in load_index().table(Instance, "instances"):
         if _key(instance.name) == wanted:
             return instance
         if "." in instance.name and _key(instance.name.rpartition(".")[0]) == wanted:
@@ -34,8 +26,3 @@ def _key(name: str) -> str:
     name = re.sub(_CLOUD, " ", plain_characters(name).lower())
     name = re.sub(rf"^\W*(?:{_PREFIX})[\W_]", "", name)
     return re.sub(r"[\W_]+", "", name)
-
-
-@cache
-def _instances() -> list[Instance]:
-    return [Instance(**row) for row in read_shipped("curated/instances")]

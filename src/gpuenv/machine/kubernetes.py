@@ -7,8 +7,8 @@ from typing import Any
 
 from gpuenv.machine.gpus import as_reported, tidy
 from gpuenv.machine.hostlist import LONGEST_NAME
-from gpuenv.machine.model import Gpu, Labels
 from gpuenv.machine.reading import ARCHS, MOST_GPUS, Node, Reading, is_cc, is_cuda, is_driver
+from gpuenv.model.machine import Gpu, Labels
 
 _GKE_PRODUCT = "cloud.google.com/gke-accelerator"
 _OTHER_MAKERS = ("amd.com/gpu", "gpu.intel.com/")

@@ -11,9 +11,9 @@ from gpuenv.files import read_text
 from gpuenv.machine import kubernetes, saved, slurm
 from gpuenv.machine.gpus import ONLY_NVIDIA, quoted, tidy
 from gpuenv.machine.hostlist import LONGEST_NAME, check_count
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.reading import MOST_GPUS, Node
 from gpuenv.machine.spelling import other_maker
+from gpuenv.model.machine import Gpu
 from gpuenv.text import listed
 
 FILE_LIMIT = 128 * 2**20

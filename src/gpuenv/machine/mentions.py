@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, model_words
-from gpuenv.machine.model import Gpu
+from gpuenv.model.machine import Gpu
 
 MOST_NAMES = 100
 

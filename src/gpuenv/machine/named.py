@@ -7,8 +7,8 @@ from gpuenv.errors import InputError
 from gpuenv.machine.counts import counted
 from gpuenv.machine.gpus import LONGEST_SPELLING, identify, parse_cc, quoted, refusal
 from gpuenv.machine.instances import find_instance
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.reading import MOST_GPUS
+from gpuenv.model.machine import Gpu
 
 _MOST_NAMED = 2 * MOST_GPUS
 

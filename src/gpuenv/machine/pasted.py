@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 
 from gpuenv.machine.gpus import as_reported, tidy
 from gpuenv.machine.mentions import check_names, has_brand, is_gpu_name
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.pci import by_device_id
 from gpuenv.machine.queried import Row, read_rows
 from gpuenv.machine.reading import (
@@ -23,6 +22,7 @@ from gpuenv.machine.reading import (
     lowest,
 )
 from gpuenv.machine.spelling import plain_characters
+from gpuenv.model.machine import Gpu
 from gpuenv.numbers import num
 
 _FIRST_WSL_BRANCH = 455

@@ -1,10 +1,10 @@
 """GPUs by PCI device id, which needs no driver."""
 
-from functools import cache
 from pathlib import Path
 
-from gpuenv.index.store import read_shipped
-from gpuenv.machine.model import Gpu
+from gpuenv.index.load import load_index
+from gpuenv.index.records import PciDevice
+from gpuenv.model.machine import Gpu
 
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"  # the same vendor also makes audio functions, bridges and NVSwitches
@@ -12,7 +12,10 @@ _DISPLAY_CLASS = "0x03"  # the same vendor also makes audio functions, bridges a
 
 def by_device_id(device: str) -> Gpu:
     """The GPU with an id such as "2204"."""
-    return _table().get(device.lower(), Gpu(f"NVIDIA device 10de:{device.lower()}", None))
+    for known in load_index().table(PciDevice, "pci"):
+        if known.id == device.lower():
+            return Gpu(known.name, known.cc)
+    return Gpu(f"NVIDIA device 10de:{device.lower()}", None)
 
 
 def on_bus(root: Path) -> tuple[Gpu, ...]:
@@ -32,8 +35,3 @@ def on_bus(root: Path) -> tuple[Gpu, ...]:
 
 def _field(device: Path, name: str) -> str:
     return (device / name).read_text("latin-1").strip()
-
-
-@cache
-def _table() -> dict[str, Gpu]:
-    return {row["id"]: Gpu(row["name"], row["cc"]) for row in read_shipped("curated/pci")}

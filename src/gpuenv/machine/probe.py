@@ -6,9 +6,9 @@ from pathlib import Path
 from gpuenv.machine.driver import Answer, ask_driver
 from gpuenv.machine.gpus import as_reported
 from gpuenv.machine.host import host_arch, host_glibc, host_os
-from gpuenv.machine.model import Gpu, Machine
 from gpuenv.machine.pci import on_bus
 from gpuenv.machine.visible import visible
+from gpuenv.model.machine import Gpu, Machine
 
 
 def probe(root: Path = Path("/")) -> Machine:

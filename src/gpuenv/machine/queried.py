@@ -9,8 +9,8 @@ from gpuenv.errors import InputError
 from gpuenv.machine.counts import counted
 from gpuenv.machine.gpus import NAME_LIMIT, generations, identify, quoted, tidy
 from gpuenv.machine.mentions import check_names, has_brand, is_gpu_name
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.reading import MOST_GPUS, is_cc, is_driver
+from gpuenv.model.machine import Gpu
 from gpuenv.numbers import num
 
 _LONGEST_ROW = 10_000

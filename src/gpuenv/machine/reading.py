@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuenv.errors import InputError
-from gpuenv.machine.model import Gpu, Labels
+from gpuenv.model.machine import Gpu, Labels
 from gpuenv.numbers import is_dotted, num
 
 SYSTEMS = ("linux", "windows", "wsl")

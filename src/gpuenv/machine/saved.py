@@ -6,7 +6,6 @@ from typing import Any
 from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, quoted, tidy
 from gpuenv.machine.hostlist import LONGEST_NAME
-from gpuenv.machine.model import Gpu
 from gpuenv.machine.reading import (
     SYSTEMS,
     Node,
@@ -17,6 +16,7 @@ from gpuenv.machine.reading import (
     is_driver,
     is_glibc,
 )
+from gpuenv.model.machine import Gpu
 
 SCHEMA = 1  # the newest schema of a report whose machine can be read here
 

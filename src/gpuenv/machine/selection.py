@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gpuenv.machine.gpus import identify
 from gpuenv.machine.hostlist import compress
 from gpuenv.machine.kubernetes import SELECTABLE
-from gpuenv.machine.model import NodeGroup
+from gpuenv.model.machine import NodeGroup
 from gpuenv.text import command_line
 
 _Terms = dict[str, list[str]]  # a node must have one of the values, for each key

@@ -9,8 +9,8 @@ from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, quoted, tidy
 from gpuenv.machine.host import host_glibc
 from gpuenv.machine.hostlist import check_count, expand
-from gpuenv.machine.model import Gpu, Labels
 from gpuenv.machine.reading import ARCHS, MOST_GPUS, Node, Reading, check_devices
+from gpuenv.model.machine import Gpu, Labels
 
 SINFO = 'sinfo -o "%N %G %f"'
 SRUN = "srun -N NODES --ntasks-per-node=1 --gres=gpu:1 gpuenv detect --json > nodes.json"

@@ -7,9 +7,9 @@ from pathlib import Path
 from gpuenv.machine import settings
 from gpuenv.machine.gpus import quoted
 from gpuenv.machine.host import completed
-from gpuenv.machine.model import Machine
 from gpuenv.machine.named import named_gpus
 from gpuenv.machine.reading import Reading
+from gpuenv.model.machine import Machine
 
 
 def target(

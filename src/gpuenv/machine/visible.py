@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gpuenv.machine.gpus import quoted
-from gpuenv.machine.model import Gpu
+from gpuenv.model.machine import Gpu
 
 
 def visible(

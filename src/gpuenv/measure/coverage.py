@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
-from gpuenv.index.records import Build, Library
+from gpuenv.index.records import LIBRARIES, Build, Library
 from gpuenv.index.store import read_file
-from gpuenv.rules.case import LIBRARIES
 
 
 class Coverage(NamedTuple):

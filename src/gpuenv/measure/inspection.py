@@ -3,6 +3,7 @@
 import tempfile
 import zipfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from gpuenv.errors import InputError, OutsideError
 from gpuenv.files import reason
+from gpuenv.index.load import Index
 from gpuenv.measure.archive import scan
 from gpuenv.measure.binary import Binary
 from gpuenv.measure.contents import describe
@@ -20,6 +22,7 @@ from gpuenv.measure.upstream import Upstream, Watch, as_release, local_outline
 from gpuenv.network import settings
 from gpuenv.network.pages import Link, filename_of
 from gpuenv.numbers import num
+from gpuenv.rules.kernels import runs_on
 
 _NO_OUTLINE = Outline((), {}, {})
 _ENDINGS = (".whl", ".conda", ".tar.bz2", ".so", ".dll", ".pyd")
@@ -108,3 +111,19 @@ def _inspection(name: str, outline: Outline, binaries: Sequence[Binary]) -> Insp
         sorted(groups(own), key=lambda group: -group.fatbins),
         {binary.name: len(binary.fatbins) for binary in binaries if binary.fatbins},
     )
+
+
+def gpus_of(found: Inspection, index: Index) -> list[dict[str, Any]]:
+    """For each capability, how the general kernels run there and how many fatbins have code."""
+    fields = found.fields
+    toolkit = index.toolkits.get(fields.get("cuda", ""))
+    generic = fields.get("arch") == "aarch64" and (toolkit is None or toolkit.generic_arm)
+    rows = []
+    for known in index.capabilities:
+        if known.jetson and fields.get("arch") == "x86_64":
+            continue
+        runs = partial(runs_on, cc=known.cc, index=index, generic=generic)
+        how = runs(fields.get("sass", ()), fields.get("ptx", ()))
+        count = sum(group.fatbins for group in found.groups if runs(group.sass, group.ptx))
+        rows.append({"cc": known.cc, "example": known.example, "runs": how, "fatbins": count})
+    return rows

@@ -131,6 +131,8 @@ class Survey:
             return None
         assert scanned
         evidence = "measured" if scanned is release else "inherited"
+        if release.wheel.uploaded:
+            row["date"] = release.wheel.uploaded
         return row | {"evidence": evidence, "source": scanned.wheel.filename}
 
     def _cuda_of_suffix(self, release: Release) -> str | None:

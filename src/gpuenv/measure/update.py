@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 
@@ -13,8 +13,9 @@ from gpuenv.errors import InputError, OutsideError
 from gpuenv.files import reason
 from gpuenv.index.load import Index
 from gpuenv.index.ranges import version
-from gpuenv.index.records import Build, Library
+from gpuenv.index.records import Build
 from gpuenv.index.store import FORMAT, read_file, to_row, write_file
+from gpuenv.index.tables import key_of, table_of
 from gpuenv.index.validate import check_rows
 from gpuenv.measure.libraries import Pinned, measure_library, pinned_libraries
 from gpuenv.measure.survey import Row, Step, Survey, updated
@@ -80,9 +81,11 @@ class Updater:
             if (fields := measure_library(library.name, wheel, self.upstream))
         ]
         # Libraries first: once its builds are stored, a release is not looked at again.
-        self._store(Library, "libraries", libraries)
+        self._store("libraries", libraries)
         name = f"builds/{plan.survey.framework.name}"
-        self._store(Build, name, rows, updated=updated(plan.steps))
+        # Earlier releases of gpuenv share the overlay, and refuse a record that has a date.
+        undated = [{key: value for key, value in row.items() if key != "date"} for row in rows]
+        self._store(name, undated, updated=updated(plan.steps))
         return [Build(**row) for row in rows]
 
     def _detailed(self, survey: Survey, releases: list[Release]) -> Plan:
@@ -91,22 +94,23 @@ class Updater:
         libraries = pinned_libraries(outlines, survey.profile, self.index, self.upstream)
         return Plan(survey, [step.release for step in steps], steps, list(libraries))
 
-    def _store(self, kind: Any, name: str, rows: list[Row], **header: object) -> None:
+    def _store(self, name: str, rows: list[Row], **header: object) -> None:
         if not rows:
             return
         path = self.overlay / f"{name}.jsonl"
-        new = [{k: list(v) if isinstance(v, tuple) else v for k, v in r.items()} for r in rows]
-        check_rows(kind, new, path)
+        check_rows(name, rows, path)
+        table = table_of(name)
+        known = {table.key(one): one for one in Index(self.shipped).table(table.kind, name)}
         try:
             path.parent.mkdir(exist_ok=True)
             try:
-                old = check_rows(kind, read_file(path)[1], path) if path.exists() else []
+                old = check_rows(name, read_file(path)[1], path, known) if path.exists() else []
             except InputError:
                 old = []
                 shutil.copyfile(path, path.with_suffix(".damaged"))
         except OSError as error:
             raise OutsideError(f"cannot write {path}: {reason(error)}") from error
-        write_file(path, {kind(**row).key: row for row in old + new}.values(), **header)
+        write_file(path, {key_of(table, row): row for row in old + rows}.values(), **header)
 
 
 @contextmanager

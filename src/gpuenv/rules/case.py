@@ -1,27 +1,31 @@
-"""What every rule is given: the index, the request and the machine."""
+"""What every rule is given: the request, the machine and the index."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 from gpuenv.index.load import Index
-from gpuenv.index.records import Build, Companion, Library
-from gpuenv.machine.model import Gpu, Machine
-from gpuenv.request import Request
+from gpuenv.model.inventory import Basis, Inventory
+from gpuenv.model.machine import Gpu, Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.requirement import Requirement, holds
 from gpuenv.rules.driver import ceiling, highest_cuda
-
-LIBRARIES = ("cuda", "cudnn", "nccl")
 
 
 class Case:
-    """`given` means that the stack is somebody's own, to be judged as it is and not chosen."""
+    """With an inventory, the stack is somebody's own, to be judged as it is and not chosen."""
 
     def __init__(
-        self, request: Request, machine: Machine, index: Index, *, given: bool = False
+        self, manifest: Manifest, machine: Machine, index: Index, inventory: Inventory | None = None
     ) -> None:
-        self.request = request
+        self.manifest = manifest
         self.machine = machine
         self.index = index
-        self.given = given
+        self.inventory = inventory or Inventory()
+        self.given = inventory is not None
+        self._packages: dict[str | None, list[Requirement]] = {}
+
+    @property
+    def installed(self) -> bool:
+        return self.inventory.basis is Basis.INSTALLED
 
     @cached_property
     def ceiling(self) -> str | None:
@@ -40,21 +44,14 @@ class Case:
     def several_gpus(self) -> bool:
         return len(self.machine.gpus) > 1
 
+    def packages(self, python: str | None = None) -> list[Requirement]:
+        """The other Python packages whose markers hold on the machine, under this Python."""
+        python = python or self.manifest.python
+        if python not in self._packages:
+            asked = self.manifest.packages
+            self._packages[python] = [p for p in asked if holds(p.marker, self.machine, python)]
+        return self._packages[python]
 
-class Selection(NamedTuple):
-    """A stack in the index's terms. `shared` holds the libraries that no build brings along."""
-
-    builds: tuple[Build, ...]
-    python: str | None
-    shared: tuple[Library, ...] = ()
-    companions: tuple[Companion, ...] = ()
-
-
-def source_of(build: Build, name: str) -> str:
-    """Where a build gets cuda, cudnn or nccl: bundled, pip, external or none."""
-    return {"cuda": build.cuda_from, "cudnn": build.cudnn_from, "nccl": build.nccl_from}[name]
-
-
-def version_of(build: Build, name: str) -> str | None:
-    """The cuda, cudnn or nccl that a build was made with."""
-    return {"cuda": build.cuda, "cudnn": build.cudnn, "nccl": build.nccl}[name]
+    def states(self, library: str) -> bool:
+        """Whether the inventory names a copy of cuda, cudnn or nccl, so that none is assumed."""
+        return any(present.name == library for present in self.inventory.libraries)

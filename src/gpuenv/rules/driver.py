@@ -1,14 +1,12 @@
 """What a driver can run."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
-from gpuenv.index.load import Index
+from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import Driver, Toolkit
-from gpuenv.machine.gpus import generations
-from gpuenv.machine.model import Gpu, Machine
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
+from gpuenv.model.machine import Gpu, Machine
 from gpuenv.numbers import num, series
-from gpuenv.rules.issue import ERROR, NOTE, WARNING, Issue, issue
 
 NO_CUDA = "0.0"  # the ceiling of a driver that is older than every toolkit in the index
 
@@ -42,7 +40,7 @@ def highest_cuda(machine: Machine, index: Index) -> str | None:
     """The ceiling, which a GPU that newer drivers have dropped bounds whatever its driver is."""
     bounds = [ceiling(machine, index)]
     if not drives(index.drivers[-1], machine):
-        bounds += [branch.cuda for branch in _last_branch(machine.gpus, index)]
+        bounds += [branch.cuda for branch in _last_branch(index, machine.gpus)]
     return min(filter(None, bounds), key=num, default=None)
 
 
@@ -62,33 +60,33 @@ def drives(branch: Driver, machine: Machine) -> bool:
     return all(num(gpu.cc) >= num(branch.cc_min) for gpu in machine.gpus if gpu.cc)
 
 
-@lru_cache(maxsize=64)
-def _last_branch(gpus: tuple[Gpu, ...], index: Index) -> tuple[Driver, ...]:
+@per_index
+def _last_branch(index: Index, gpus: tuple[Gpu, ...]) -> tuple[Driver, ...]:
     """The newest branch that drives all of them, if there is one."""
     machine = Machine(gpus=gpus)
     return tuple(branch for branch in index.drivers if drives(branch, machine))[-1:]
 
 
-def first_branch(machine: Machine) -> str | None:
+def first_branch(machine: Machine, index: Index) -> str | None:
     """The first branch that is known to list all of the machine's kinds of GPU."""
     ccs = {gpu.cc for gpu in machine.gpus}
-    firsts = (known.first_driver for known in generations() if known.cc in ccs)
+    firsts = (known.first_driver for known in index.capabilities if known.cc in ccs)
     return max(filter(None, firsts), key=num, default=None)
 
 
 def check_driver(machine: Machine, index: Index) -> Iterator[Issue]:
     """Faults of the machine itself, which no stack can mend."""
     if machine.broken:
-        yield issue("driver-broken", ERROR, "driver-broken", why=machine.broken)
+        yield issue("driver-broken", ERROR, Reason.DRIVER_BROKEN, why=machine.broken)
     if len(machine.platforms) > 1:
-        yield issue("conflict", ERROR, "platforms", platforms=machine.platforms)
+        yield issue("conflict", ERROR, Reason.PLATFORMS, platforms=machine.platforms)
     for node in [group.machine for group in machine.groups] or [machine]:
         branch = branch_of(node.driver, index) if node.driver else None
         if branch and not drives(branch, node):
             gpu = min((gpu for gpu in node.gpus if gpu.cc), key=lambda gpu: num(gpu.cc or ""))
-            last = [b.branch for b in _last_branch(node.gpus, index)]
+            last = [b.branch for b in _last_branch(index, node.gpus)]
             facts = {"gpu": gpu, "driver": node.driver, "last": last}
-            yield Issue("driver-broken", ERROR, "gpu-dropped", facts)
+            yield Issue("driver-broken", ERROR, Reason.GPU_DROPPED, facts)
 
 
 def check_ceiling(
@@ -114,25 +112,25 @@ def check_ceiling(
         "least": toolkit and least_driver(toolkit, machine),
     }
     if not _minor_compatible(toolkit, cuda, limit, machine):
-        newest = [b.cuda for b in _last_branch(machine.gpus, index)]
+        newest = [b.cuda for b in _last_branch(index, machine.gpus)]
         facts["exists"] = all(num(cuda) <= num(top) for top in newest) or toolkit is None
-        yield Issue("driver-too-old", ERROR, "driver", facts)
+        yield Issue("driver-too-old", ERROR, Reason.DRIVER, facts)
     elif needs_jit:
-        yield Issue("driver-too-old", ERROR, "driver-ptx", facts)
+        yield Issue("driver-too-old", ERROR, Reason.DRIVER_PTX, facts)
     elif minor_compat:
-        yield Issue("minor-compat", WARNING, "minor-compat", facts)
+        yield Issue("minor-compat", WARNING, Reason.MINOR_COMPAT, facts)
     else:
-        yield Issue("driver-too-old", ERROR, "driver-minor", facts)
+        yield Issue("driver-too-old", ERROR, Reason.DRIVER_MINOR, facts)
 
 
 def check_driver_age(machine: Machine, index: Index) -> Iterator[Issue]:
     """Notes only: a driver that sees the GPU is better evidence than our lists."""
     newest = index.drivers[-1]
-    first = first_branch(machine)
+    first = first_branch(machine, index)
     if machine.driver and first and not machine.groups and num(machine.driver) < num(first):
-        yield issue("assumed", NOTE, "early-driver", driver=machine.driver, first=first)
+        yield issue("assumed", NOTE, Reason.EARLY_DRIVER, driver=machine.driver, first=first)
     if machine.driver and not machine.max_cuda and num(machine.driver)[0] > num(newest.branch)[0]:
-        yield issue("assumed", NOTE, "new-driver", driver=machine.driver, cuda=newest.cuda)
+        yield issue("assumed", NOTE, Reason.NEW_DRIVER, driver=machine.driver, cuda=newest.cuda)
 
 
 def _minor_compatible(toolkit: Toolkit | None, cuda: str, limit: str, machine: Machine) -> bool:

@@ -1,18 +1,18 @@
 """Which GPUs can run which machine code and PTX, and what that means for a build or a library."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from gpuenv.index.load import Index
 from gpuenv.index.records import Build, Library, Toolkit
-from gpuenv.machine.gpus import generations
-from gpuenv.machine.model import Gpu
+from gpuenv.model.inventory import Binary
+from gpuenv.model.issue import ERROR, WARNING, Issue, Reason, issue
+from gpuenv.model.machine import Gpu
 from gpuenv.numbers import num
-from gpuenv.rules.issue import ERROR, WARNING, Issue, issue
 
 
 def runs_on(
-    sass: Sequence[str], ptx: Sequence[str], cc: str, *, generic: bool = False
+    sass: Sequence[str], ptx: Sequence[str], cc: str, index: Index, *, generic: bool = False
 ) -> str | None:
     """How code runs on a GPU: "native", "jit", or not at all.
 
@@ -20,35 +20,40 @@ def runs_on(
     target runs on that one capability, and an `f` target on its major. Jetson boards share code
     with no other GPU, unless the code is `generic` (see Toolkit.generic_arm).
     """
-    return _runs_on(tuple(sass), tuple(ptx), cc, generic)
+    return _runs_on(tuple(sass), tuple(ptx), cc, index.jetsons, generic)
 
 
 @lru_cache(maxsize=8192)
-def _runs_on(sass: tuple[str, ...], ptx: tuple[str, ...], cc: str, generic: bool) -> str | None:
-    if any(_covers(target, cc, generic) for target in sass):
+def _runs_on(
+    sass: tuple[str, ...],
+    ptx: tuple[str, ...],
+    cc: str,
+    jetsons: frozenset[tuple[int, ...]],
+    generic: bool,
+) -> str | None:
+    def covers(target: str) -> bool:
+        if num(target) == num(cc):
+            return True
+        if target.endswith("a") or num(target) in jetsons or (num(cc) in jetsons and not generic):
+            return False
+        return num(target)[0] == num(cc)[0] and num(target) < num(cc)
+
+    if any(map(covers, sass)):
         return "native"
     for target in ptx:
-        if _covers(target, cc, generic) if target[-1] in "af" else num(target) <= num(cc):
+        if covers(target) if target[-1] in "af" else num(target) <= num(cc):
             return "jit"
     return None
 
 
-def _covers(target: str, cc: str, generic: bool) -> bool:
-    if num(target) == num(cc):
-        return True
-    if target.endswith("a") or is_jetson(target) or (is_jetson(cc) and not generic):
-        return False
-    return num(target)[0] == num(cc)[0] and num(target) < num(cc)
+def is_jetson(cc: str, index: Index) -> bool:
+    return num(cc) in index.jetsons
 
 
-@cache
-def is_jetson(cc: str) -> bool:
-    return any(known.jetson and num(known.cc) == num(cc) for known in generations())
-
-
-def build_runs_on(build: Build, cc: str, index: Index) -> str | None:
-    toolkit = index.toolkits.get(build.cuda)
-    return runs_on(build.sass, build.ptx, cc, generic=toolkit is None or toolkit.generic_arm)
+def build_runs_on(build: Build | Binary, cc: str, index: Index) -> str | None:
+    toolkit = index.toolkits.get(build.cuda or "")
+    generic = toolkit is None or toolkit.generic_arm
+    return runs_on(build.sass, build.ptx, cc, index, generic=generic)
 
 
 def direction(targets: Sequence[str], cc: str) -> str:
@@ -56,15 +61,14 @@ def direction(targets: Sequence[str], cc: str) -> str:
     return "arch-too-new" if all(num(target) < num(cc) for target in targets) else "arch-too-old"
 
 
-def check_kernels(build: Build, gpu: Gpu, cc: str, index: Index) -> Iterator[Issue]:
-    """The framework's own kernels."""
-    if not build.sass and not build.ptx:
-        yield issue("no-build", WARNING, "kernels-unknown", subject=build)
-    elif (how := build_runs_on(build, cc, index)) is None:
-        code = direction(build.sass + build.ptx, cc)
-        yield issue(code, ERROR, "kernels", subject=build, gpu=gpu, targets=build.sass)
+def check_kernels(code: Build | Binary, gpu: Gpu, cc: str, index: Index) -> Iterator[Issue]:
+    """A program's own kernels."""
+    how = build_runs_on(code, cc, index)
+    if how is None:
+        facts = {"subject": code, "gpu": gpu, "jetson": is_jetson(cc, index)}
+        yield Issue(direction(code.sass + code.ptx, cc), ERROR, Reason.KERNELS, facts)
     elif how == "jit":
-        yield issue("jit", WARNING, "jit", subject=build, gpu=gpu)
+        yield issue("jit", WARNING, Reason.JIT, subject=code, gpu=gpu)
 
 
 def check_toolkit(
@@ -76,23 +80,25 @@ def check_toolkit(
     knowing = [known.cuda for known in index.toolkits.values() if cc in known.targets]
     facts = {"subject": subject, "cuda": toolkit.cuda, "gpu": gpu, "knowing": knowing}
     if num(cc) < num(toolkit.targets[0]):
-        yield Issue("arch-too-old", ERROR, "toolkit-dropped", facts)
-    elif runs_on(toolkit.targets, (), cc):
-        yield Issue("arch-too-new", WARNING, "toolkit-minor", facts)
-    elif toolkit.forward and not is_jetson(cc):
-        yield Issue("jit", WARNING, "toolkit-jit", facts)
+        yield Issue("arch-too-old", ERROR, Reason.TOOLKIT_DROPPED, facts)
+    elif runs_on(toolkit.targets, (), cc, index):
+        yield Issue("arch-too-new", WARNING, Reason.TOOLKIT_MINOR, facts)
+    elif toolkit.forward and not is_jetson(cc, index):
+        yield Issue("jit", WARNING, Reason.TOOLKIT_JIT, facts)
     else:
-        yield Issue("arch-too-new", ERROR, "toolkit-predates", facts)
+        yield Issue("arch-too-new", ERROR, Reason.TOOLKIT_PREDATES, facts)
 
 
-def check_library_kernels(library: Library, gpu: Gpu, cc: str) -> Iterator[Issue]:
+def check_library_kernels(library: Library, gpu: Gpu, cc: str, index: Index) -> Iterator[Issue]:
     """cuDNN's PTX counts only where NVIDIA vouches for it. The lists are of desktop builds."""
-    if not library.sass or is_jetson(cc):
+    if not library.sass or is_jetson(cc, index):
         return
-    ptx = library.ptx if library.name == "nccl" else library.sass[-1:] if library.forward else ()
-    how = runs_on(library.sass, [target.rstrip("af") for target in ptx], cc)
+    ptx = library.ptx
+    if library.name == "cudnn":
+        ptx = library.sass[-1:] if library.forward else ()
+    how = runs_on(library.sass, [target.rstrip("af") for target in ptx], cc, index)
     if how is None:
         code = direction(library.sass, cc)
-        yield issue(code, ERROR, "kernels", subject=library, gpu=gpu, targets=library.sass)
+        yield issue(code, ERROR, Reason.KERNELS, subject=library, gpu=gpu, jetson=False)
     elif how == "jit":
-        yield issue("jit", WARNING, "jit", subject=library, gpu=gpu)
+        yield issue("jit", WARNING, Reason.JIT, subject=library, gpu=gpu)

@@ -1,17 +1,17 @@
 """Whether a build can load a given toolkit, cuDNN or NCCL."""
 
+import re
 from collections.abc import Iterator
-from functools import lru_cache
 
-from gpuenv.index.load import Index
+from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import Build, Library, Toolkit
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
 from gpuenv.numbers import begins, num, series
-from gpuenv.rules.case import Case, source_of, version_of
-from gpuenv.rules.issue import ERROR, NOTE, WARNING, Issue, issue
+from gpuenv.rules.case import Case
 
 
-@lru_cache(maxsize=1024)
-def described(name: str, version: str, provider: str, cuda: str, index: Index) -> Library:
+@per_index
+def described(index: Index, name: str, version: str, provider: str, cuda: str) -> Library:
     """A copy that is known only by its version, with what the index knows of its kind."""
     if name == "cuda":
         return Library(name, version, provider, series(version), series(version))
@@ -35,12 +35,12 @@ def described(name: str, version: str, provider: str, cuda: str, index: Index) -
 
 def own_library(build: Build, name: str, index: Index) -> Library | None:
     """The copy that a build bundles or requires."""
-    source, version = source_of(build, name), version_of(build, name)
+    source, version = build.source_of(name), build.version_of(name)
     if source in ("external", "none") or version is None:
         return None
     if source == "bundled" and name == "nccl":  # compiled along with the build's own kernels
         return Library(name, version, source, build.cuda, build.cuda)
-    return described(name, version, "pip" if source == "pip" else "bundled", build.cuda, index)
+    return described(index, name, version, "pip" if source == "pip" else "bundled", build.cuda)
 
 
 def serves(library: Library, cuda: str) -> bool:
@@ -50,6 +50,14 @@ def serves(library: Library, cuda: str) -> bool:
 def finds_wheels(build: Build) -> bool:
     """Whether a build that leaves the libraries to the user can take them from NVIDIA's wheels."""
     return any(spec.startswith("nvidia") for spec in build.extra_requires)
+
+
+def library_of_wheel(project: str) -> tuple[str, int | None] | None:
+    """The library whose version one of NVIDIA's wheels has, and the CUDA major in its name."""
+    found = re.fullmatch(r"(?:nvidia-(cuda-runtime|cudnn|nccl)|cuda-toolkit)(?:-cu(\d+))?", project)
+    if not found:
+        return None
+    return (found[1] or "cuda").removesuffix("-runtime"), int(found[2]) if found[2] else None
 
 
 def file_name(toolkit: Toolkit, stem: str, os: str) -> str:
@@ -62,33 +70,37 @@ def check_loads(
     build: Build, library: Library, index: Index, *, several_gpus: bool = False
 ) -> Iterator[Issue]:
     """Whether the build works with this copy in place of the one that it was made with."""
-    wanted = version_of(build, library.name)
+    wanted = build.version_of(library.name)
     if library.name == "cuda":
         yield from _check_toolkit_files(build, library.cuda_min, index)
     elif wanted and library.name == "cudnn":
         have, want = num(library.version)[:2], num(wanted)[:2]
         if have[0] != want[0]:
-            yield issue("cudnn-mismatch", ERROR, "cudnn-major", subject=build, library=library)
+            yield issue("cudnn-mismatch", ERROR, Reason.CUDNN_MAJOR, subject=build, library=library)
         elif have < want[: len(have)]:
             severity = index.frameworks[build.framework].old_cudnn
-            yield issue("cudnn-mismatch", severity, "cudnn-old", subject=build, library=library)
+            yield issue(
+                "cudnn-mismatch", severity, Reason.CUDNN_OLD, subject=build, library=library
+            )
     elif wanted and num(library.version)[:2] < num(wanted)[: min(2, len(num(library.version)))]:
         severity = WARNING if several_gpus else NOTE
-        yield issue("missing-library", severity, "nccl-old", subject=build, library=library)
+        yield issue("missing-library", severity, Reason.NCCL_OLD, subject=build, library=library)
 
 
 def _check_toolkit_files(build: Build, cuda: str, index: Index) -> Iterator[Issue]:
     if cuda == build.cuda:
         return
-    missing = _missing_files(build.framework, build.os, build.cuda, cuda, index)
+    missing = _missing_files(index, build.framework, build.os, build.cuda, cuda)
     if missing or num(cuda)[0] != num(build.cuda)[0]:
-        yield issue("missing-library", ERROR, "sonames", subject=build, cuda=cuda, files=missing)
+        yield issue(
+            "missing-library", ERROR, Reason.SONAMES, subject=build, cuda=cuda, files=missing
+        )
     elif num(cuda) < num(build.cuda):
-        yield issue("missing-library", WARNING, "toolkit-old", subject=build, cuda=cuda)
+        yield issue("missing-library", WARNING, Reason.TOOLKIT_OLD, subject=build, cuda=cuda)
 
 
-@lru_cache(maxsize=1024)
-def _missing_files(framework: str, os: str, made_with: str, cuda: str, index: Index) -> list[str]:
+@per_index
+def _missing_files(index: Index, framework: str, os: str, made_with: str, cuda: str) -> list[str]:
     own, other = index.toolkits.get(made_with), index.toolkits.get(cuda)
     if not own or not other:
         return []
@@ -97,28 +109,34 @@ def _missing_files(framework: str, os: str, made_with: str, cuda: str, index: In
     return [needed for needed, present in names if needed != present]
 
 
-def check_fits_toolkit(library: Library, toolkit: Library) -> Iterator[Issue]:
+def check_fits_toolkit(library: Library, toolkit: Library, case: Case) -> Iterator[Issue]:
+    if case.given and not case.states(library.name):
+        return  # under a wrong toolkit no cuDNN is right, which is no second fault of the user's
     if not serves(library, toolkit.cuda_min):
         code = "cudnn-mismatch" if library.name == "cudnn" else "conflict"
-        yield issue(code, ERROR, "other-cuda", subject=library, cuda=toolkit.cuda_min)
-    elif library.provider not in ("system", toolkit.provider):  # it would bring a second toolkit
-        yield issue("conflict", ERROR, "other-provider", subject=library, toolkit=toolkit)
+        yield issue(code, ERROR, Reason.OTHER_CUDA, subject=library, cuda=toolkit.cuda_min)
+    elif not case.given and library.provider not in ("system", toolkit.provider):
+        yield issue("conflict", ERROR, Reason.OTHER_PROVIDER, subject=library, toolkit=toolkit)
 
 
 def check_one_copy(owner: Build, library: Library) -> Iterator[Issue]:
     """A wheel that the build pins cannot be installed at a second version."""
-    own = version_of(owner, library.name)
-    if own and library.provider == source_of(owner, library.name) == "pip":
+    own = owner.version_of(library.name)
+    if own and library.provider == owner.source_of(library.name) == "pip":
         same = begins(library.version, own) and serves(library, owner.cuda)
         if not same:
-            yield issue("conflict", ERROR, "two-copies", subject=owner, library=library, own=own)
+            yield issue(
+                "conflict", ERROR, Reason.TWO_COPIES, subject=owner, library=library, own=own
+            )
 
 
 def check_wanted(library: Library, owner: Build | None, case: Case) -> Iterator[Issue]:
     """The user's --cuda, --cudnn and --nccl."""
-    wanted = getattr(case.request, library.name)
+    wanted = case.manifest.library(library.name)
     if wanted and not is_version(library.version, wanted, library.name):
-        yield issue("conflict", ERROR, "unwanted", subject=owner, library=library, wanted=wanted)
+        yield issue(
+            "conflict", ERROR, Reason.UNWANTED, subject=owner, library=library, wanted=wanted
+        )
 
 
 def is_version(version: str, wanted: str, name: str) -> bool:

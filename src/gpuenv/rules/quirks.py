@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from gpuenv.index.load import Index
 from gpuenv.index.ranges import within
 from gpuenv.index.records import QUIRK_RANGES, Build, Library, Quirk
+from gpuenv.model.issue import WARNING, Issue, Reason, issue
+from gpuenv.model.recipe import Recipe
+from gpuenv.model.requirement import parse
 from gpuenv.rules.case import Case
-from gpuenv.rules.issue import Issue, issue
-from gpuenv.rules.requirements import overlap
 
 
 def library_facts(*libraries: Library) -> dict[str, str]:
@@ -28,7 +30,7 @@ def matching(
         "os": machine.os,
         "arch": machine.arch,
         "glibc": machine.glibc,
-        "installer": case.request.installer,
+        "installer": case.manifest.installer,
         "gpus": "several" if case.several_gpus else "one",
         **more,
     }
@@ -44,7 +46,8 @@ def _holds(key: str, wanted: str, value: str | None, case: Case) -> bool:
     if key == "cc":
         return any(within(cc, wanted) for cc in case.gpus)
     if key == "with":
-        return any(overlap(a, b) for a in case.request.packages for b in wanted.split("|"))
+        asked = map(parse, wanted.split("|"))
+        return any(one.overlaps(package) for one in asked for package in case.packages())
     if value is None:
         return False
     return within(value, wanted) if key in QUIRK_RANGES else value in wanted.split("|")
@@ -54,4 +57,12 @@ def check_quirks(build: Build, case: Case, more: Mapping[str, str]) -> Iterator[
     """The faults that have no remedy. Given `more` facts, only those that depend on them."""
     for quirk in matching(build, case, more, remedies=False):
         if not more or not more.keys().isdisjoint(quirk.when):
-            yield issue(quirk.code, quirk.severity, "quirk", subject=build, quirk=quirk)
+            yield issue(quirk.code, quirk.severity, Reason.QUIRK, subject=build, quirk=quirk)
+
+
+def check_trials(recipe: Recipe, index: Index) -> Iterator[Issue]:
+    """The trial installs of these very pins that failed."""
+    digest = recipe.digest
+    for proof in index.proofs:
+        if proof.digest == digest and not proof.passed:
+            yield issue("known-bad", WARNING, Reason.TRIAL, note=proof.note)

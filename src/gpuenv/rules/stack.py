@@ -4,75 +4,100 @@ about them one at a time; `judge` asks about them all."""
 from collections.abc import Iterator
 from itertools import combinations
 
-from gpuenv.index.records import Build, Library, Quirk
-from gpuenv.machine.model import Gpu
+from gpuenv.index.records import LIBRARIES, Build, Library, Quirk
+from gpuenv.model.inventory import Binary
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, by_cause, issue
+from gpuenv.model.machine import Gpu
+from gpuenv.model.requirement import collisions, parse
+from gpuenv.model.solution import Solution
 from gpuenv.numbers import num
-from gpuenv.rules import kernels, libraries, platform, quirks
-from gpuenv.rules.case import LIBRARIES, Case, Selection, source_of
+from gpuenv.rules import kernels, libraries, platform, presence, quirks
+from gpuenv.rules.case import Case
 from gpuenv.rules.compiler import check_compiler
+from gpuenv.rules.coverage import check_coverage
 from gpuenv.rules.driver import check_ceiling, check_driver, check_driver_age
-from gpuenv.rules.issue import ERROR, NOTE, WARNING, Issue, by_cause, issue
-from gpuenv.rules.requirements import collisions, is_exceeded, required_by
+from gpuenv.rules.packages import check_packages
+from gpuenv.rules.pairs import judge_pair
 
 
-def judge(selection: Selection, case: Case) -> list[Issue]:
+def judge(solution: Solution, case: Case) -> list[Issue]:
     """Everything that is wrong with a stack, or worth knowing about it, root cause first."""
     found = [*check_driver(case.machine, case.index), *check_driver_age(case.machine, case.index)]
-    for build in selection.builds:
+    for build in solution.builds:
         found += judge_build(build, case)
-        if selection.python:
-            found += judge_python(build, selection.python, case)
-        for library in selection.shared:
+        if solution.python:
+            found += judge_python(build, solution.python, case)
+        for library in solution.shared:
             found += judge_use(build, library, case)
-        found += quirks.check_quirks(build, case, _facts(build, selection, case))
-        for companion in selection.companions:
-            if companion.framework == build.framework:
-                found += platform.check_companion(companion, build)
-                found += platform.check_companion_python(companion, selection.python or "")
-    for first, second in combinations(selection.builds, 2):
+        found += quirks.check_quirks(build, case, _facts(build, solution, case))
+        found += presence.check_twins(build, case)
+    for first, second in combinations(solution.builds, 2):
         found += judge_pair(first, second, case)
-    for library in selection.shared:
+    toolkit = solution.library("cuda")
+    for library in solution.shared:
         found += judge_library(library, case)
-        for toolkit in selection.shared:
-            if toolkit.name == "cuda" != library.name:
-                found += libraries.check_fits_toolkit(library, toolkit)
-    return by_cause(found)
+        if toolkit and library is not toolkit:
+            found += libraries.check_fits_toolkit(library, toolkit, case)
+    for binary in case.inventory.binaries:
+        found += judge_binary(binary, case)
+    if case.inventory.trace and solution.builds:
+        found += presence.check_trace(solution.builds[0], case.inventory.trace, case)
+    found += check_coverage(solution, remedies(solution, case), case)
+    return by_cause(_blamed(one, solution) for one in found)
 
 
 def judge_build(build: Build, case: Case) -> Iterator[Issue]:
     """A build and what it brings along, against the machine and the request."""
-    index = case.index
     yield from platform.check_glibc(build, case.machine)
-    if build.cuda_from != "external":
-        yield from _check_toolkit(build, build.cuda, case)
-    for cc, gpu in case.gpus.items():
-        yield from kernels.check_kernels(build, gpu, cc, index)
-    jit = any(kernels.build_runs_on(build, cc, index) == "jit" for cc in case.gpus)
-    yield from _check_ceiling(build, build.cuda, case, needs_jit=jit)
-    if case.request.python and build.registry is None:
-        yield from platform.check_python(build, case.request.python)
-    if case.request.packages or case.request.complete:
-        yield from _check_packages(build, case, {})
-    if case.request.build_tools:
+    if build.sass or build.ptx:
+        yield from _check_code(build, case, with_toolkit=build.cuda_from != "external")
+    elif build.framework in case.index.main_frameworks:  # a companion has its framework's GPUs
+        yield issue("no-build", WARNING, Reason.KERNELS_UNKNOWN, subject=build, run=case.installed)
+        yield from _check_code(build, case, with_toolkit=build.cuda_from != "external")
+    if case.manifest.python and build.registry is None and not case.installed:
+        yield from platform.check_python(build, case.manifest.python)
+    yield from check_packages(build, case, {})
+    if case.manifest.build_tools and build.framework in case.index.main_frameworks:
         yield from check_compiler(build, case)
-    if not build.confirmed:
-        yield issue("no-build", NOTE, "unconfirmed", subject=build)
+    if not build.confirmed and not case.installed:
+        yield issue("no-build", NOTE, Reason.UNCONFIRMED, subject=build)
     yield from quirks.check_quirks(build, case, {})
     for name in LIBRARIES:
-        if own := libraries.own_library(build, name, index):
-            if not case.given:
-                yield from libraries.check_wanted(own, build, case)
-            optional = source_of(build, name) == "optional"
-            for found in _check_gpus(own, case):
-                yield found._replace(severity=NOTE) if optional else found
-            yield from quirks.check_quirks(build, case, quirks.library_facts(own))
+        if own := libraries.own_library(build, name, case.index):
+            yield from _judge_own_library(build, own, case)
+
+
+def _judge_own_library(build: Build, library: Library, case: Case) -> Iterator[Issue]:
+    if not case.given:
+        yield from libraries.check_wanted(library, build, case)
+    optional = build.source_of(library.name) == "optional"
+    for found in _check_gpus(library, case):
+        yield found._replace(severity=NOTE) if optional else found
+    yield from quirks.check_quirks(build, case, quirks.library_facts(library))
+
+
+def judge_binary(binary: Binary, case: Case) -> Iterator[Issue]:
+    yield from platform.check_glibc(binary, case.machine)
+    yield from _check_code(binary, case, with_toolkit=True)
+
+
+def _check_code(code: Build | Binary, case: Case, *, with_toolkit: bool) -> Iterator[Issue]:
+    """Its own kernels come first: without those, its libraries are beside the point."""
+    needs_jit = False
+    for cc, gpu in case.gpus.items() if code.sass or code.ptx else ():
+        yield from kernels.check_kernels(code, gpu, cc, case.index)
+        needs_jit |= kernels.build_runs_on(code, cc, case.index) == "jit"
+    if code.cuda and with_toolkit:
+        yield from _check_toolkit(code, code.cuda, case)
+    if code.cuda:
+        yield from _check_ceiling(code, code.cuda, case, needs_jit=needs_jit)
 
 
 def judge_python(build: Build, python: str, case: Case) -> Iterator[Issue]:
-    yield from platform.check_python(build, python)
+    if not case.installed:
+        yield from platform.check_python(build, python)
     yield from quirks.check_quirks(build, case, {"python": python})
-    if case.request.packages:
-        yield from _check_packages(build, case, {"python": python})
+    yield from check_packages(build, case, {"python": python})
 
 
 def judge_library(library: Library, case: Case) -> Iterator[Issue]:
@@ -85,25 +110,25 @@ def judge_library(library: Library, case: Case) -> Iterator[Issue]:
     if case.given:
         return
     yield from libraries.check_wanted(library, None, case)
-    if case.request.packages and library.provider == "pip":
-        for wanted, pin in collisions(case.request.packages, library.specs):
+    if case.manifest.packages and library.provider == "pip":
+        for wanted, pin in collisions(case.packages(), map(parse, library.specs)):
             facts = {"subject": library, "wanted": wanted, "pin": pin}
-            yield Issue("python-dependency", ERROR, "requires", facts)
+            yield Issue("python-dependency", ERROR, Reason.REQUIRES, facts)
     if library.provider == "system":
         needed = library.name != "nccl" or case.several_gpus
-        by_pip = case.request.installer == "pip"
+        by_pip = case.manifest.installer == "pip"
         severity = WARNING if needed and not by_pip else NOTE
-        yield issue("missing-library", severity, "system", subject=library, by_pip=by_pip)
+        yield issue("missing-library", severity, Reason.SYSTEM, subject=library, by_pip=by_pip)
 
 
 def judge_use(build: Build, library: Library, case: Case) -> Iterator[Issue]:
     """A shared library in one process with a build, which may have a copy of its own."""
-    source = source_of(build, library.name)
+    source = build.source_of(library.name)
     if source == "external":
         if library.provider == "pip" and not libraries.finds_wheels(build) and not case.given:
-            yield issue("missing-library", ERROR, "no-wheels", subject=build, library=library)
+            yield issue("missing-library", ERROR, Reason.NO_WHEELS, subject=build, library=library)
         if build.cuda_from != "external" and not libraries.serves(library, build.cuda):
-            yield issue("conflict", ERROR, "other-cuda", subject=library, cuda=build.cuda)
+            yield issue("conflict", ERROR, Reason.OTHER_CUDA, subject=library, cuda=build.cuda)
         yield from libraries.check_loads(build, library, case.index, several_gpus=case.several_gpus)
         yield from quirks.check_quirks(build, case, quirks.library_facts(library))
     elif source != "none":
@@ -114,112 +139,68 @@ def judge_use(build: Build, library: Library, case: Case) -> Iterator[Issue]:
             yield from libraries.check_loads(build, library, case.index)
         elif library.name == "cuda" and num(library.cuda_min) < num(build.cuda):
             severity = ERROR if source == "pip" else WARNING
-            yield issue("library-shadowed", severity, "shadowed", subject=build, library=library)
-        elif library.name == "cuda" and library.cuda_min != build.cuda and wheels_win:
             yield issue(
-                "conflict", ERROR, "two-copies", subject=build, library=library, own=build.cuda
+                "library-shadowed", severity, Reason.SHADOWED, subject=build, library=library
             )
+        elif library.name == "cuda" and library.cuda_min != build.cuda and wheels_win:
+            facts = {"subject": build, "library": library, "own": build.cuda}
+            yield Issue("conflict", ERROR, Reason.TWO_COPIES, facts)
 
 
-def judge_pair(first: Build, second: Build, case: Case) -> Iterator[Issue]:
-    """Two frameworks in one environment."""
-    pair = {"subject": first, "other": second}
-    frameworks = case.index.frameworks
-    if first.registry != second.registry:
-        yield Issue("conflict", ERROR, "pair-runtime", pair)
-        return
-    if frameworks[first.framework].module == frameworks[second.framework].module:
-        yield Issue("conflict", ERROR, "pair-module", pair)
-    if set(first.pythons).isdisjoint(second.pythons):
-        yield Issue("conflict", ERROR, "pair-python", pair)
-    if num(first.cuda)[0] != num(second.cuda)[0]:
-        yield Issue("conflict", ERROR, "pair-cuda", pair)
-        return
-    if first.cudnn and second.cudnn and num(first.cudnn)[0] != num(second.cudnn)[0]:
-        yield Issue("conflict", ERROR, "pair-cudnn", pair)
-        return
-    for owner, user in ((first, second), (second, first)):
-        for name in LIBRARIES:
-            own = libraries.own_library(owner, name, case.index)
-            if own and source_of(user, name) == "pip":
-                yield from libraries.check_one_copy(user, own)
-            elif own and name == "cudnn":
-                yield from libraries.check_loads(user, own, case.index)
-        # An owner's CUDA wheels can load first, whatever toolkit is installed beside them.
-        shares = (owner.cuda_from, user.cuda_from) == ("pip", "external")
-        if shares and num(owner.cuda) < num(user.cuda):
-            yield issue("missing-library", WARNING, "toolkit-old", subject=user, cuda=owner.cuda)
-    for one, other in collisions(_requirements(first, case), _requirements(second, case)):
-        yield Issue("conflict", ERROR, "pair-requires", {**pair, "pins": (one, other)})
-
-
-def runs_natively(selection: Selection, cc: str, case: Case) -> bool:
+def runs_natively(solution: Solution, cc: str, case: Case) -> bool:
     """Whether every part of a stack has machine code for a capability."""
     gpu, index = Gpu(None, cc), case.index
-    for build in selection.builds:
+    for build in solution.builds:
+        if build.framework not in index.main_frameworks and not build.sass:
+            continue
         if kernels.build_runs_on(build, cc, index) != "native":
             return False
-        for library in libraries_of(build, selection, case):
-            needed = source_of(build, library.name) != "optional"
-            if (
-                needed
-                and library.name == "cudnn"
-                and any(kernels.check_library_kernels(library, gpu, cc))
-            ):
+        for library in libraries_of(build, solution, case):
+            needs_cudnn = library.name == "cudnn" and build.cudnn_from != "optional"
+            if needs_cudnn and any(kernels.check_library_kernels(library, gpu, cc, index)):
                 return False
             toolkit = index.toolkits.get(library.cuda_min) if library.name == "cuda" else None
-            if toolkit and not kernels.runs_on(toolkit.targets, (), cc):
+            if toolkit and not kernels.runs_on(toolkit.targets, (), cc, index):
                 return False
     return True
 
 
-def remedies(selection: Selection, case: Case) -> list[tuple[Build, Quirk]]:
+def remedies(solution: Solution, case: Case) -> list[tuple[Build, Quirk]]:
     """The caps, packages, variables and steps that the stack needs, and for which build."""
     return [
         (build, quirk)
-        for build in selection.builds
-        for quirk in quirks.matching(build, case, _facts(build, selection, case), remedies=True)
+        for build in solution.builds
+        for quirk in quirks.matching(build, case, _facts(build, solution, case), remedies=True)
     ]
 
 
-def libraries_of(build: Build, selection: Selection, case: Case) -> list[Library]:
+def libraries_of(build: Build, solution: Solution, case: Case) -> list[Library]:
     """The copies that a build loads."""
-    own = filter(None, (libraries.own_library(build, name, case.index) for name in LIBRARIES))
-    usable = (
-        library
-        for library in own
-        if source_of(build, library.name) != "optional"
-        or all(found.severity != ERROR for found in _check_gpus(library, case))
-    )
-    shared = (lib for lib in selection.shared if source_of(build, lib.name) == "external")
-    return [*usable, *shared]
+    loaded = []
+    for name in LIBRARIES:
+        if own := libraries.own_library(build, name, case.index):
+            optional = build.source_of(name) == "optional"
+            if not optional or all(found.severity != ERROR for found in _check_gpus(own, case)):
+                loaded.append(own)
+    return loaded + [lib for lib in solution.shared if build.source_of(lib.name) == "external"]
 
 
-def _facts(build: Build, selection: Selection, case: Case) -> dict[str, str]:
-    facts = quirks.library_facts(*libraries_of(build, selection, case))
-    return {**facts, "python": selection.python} if selection.python else facts
+def _blamed(found: Issue, solution: Solution) -> Issue:
+    """A fault of the very toolkit that a build was made for is told as the build's."""
+    subject = found.facts.get("subject")
+    if isinstance(subject, Library) and subject.name == "cuda" and "cuda" in found.facts:
+        for build in solution.builds:
+            if build.cuda == subject.cuda_min and build.cuda_from == "external":
+                return found._replace(facts={**found.facts, "subject": build})
+    return found
 
 
-def _requirements(build: Build, case: Case) -> list[str]:
-    caps = quirks.matching(build, case, {}, remedies=True)
-    return [*required_by(build), *(pin for cap in caps if cap.severity != NOTE for pin in cap.pins)]
+def _facts(build: Build, solution: Solution, case: Case) -> dict[str, str]:
+    facts = quirks.library_facts(*libraries_of(build, solution, case))
+    return {**facts, "python": solution.python} if solution.python else facts
 
 
-def _check_packages(build: Build, case: Case, more: dict[str, str]) -> Iterator[Issue]:
-    packages = case.request.packages
-    for wanted, pin in collisions(packages, required_by(build)):
-        yield issue("python-dependency", ERROR, "requires", subject=build, wanted=wanted, pin=pin)
-    for cap in quirks.matching(build, case, more, remedies=True):
-        for wanted, pin in collisions(packages, cap.pins):
-            facts = {"subject": build, "wanted": wanted, "pin": pin, "quirk": cap}
-            yield Issue("python-dependency", cap.severity, "cap", facts)
-        for pin in cap.pins if case.request.complete else ():
-            if is_exceeded(pin, (*packages, *build.requires)):
-                facts = {"subject": build, "pin": pin, "quirk": cap}
-                yield Issue("python-dependency", cap.severity, "uncapped", facts)
-
-
-def _check_toolkit(subject: Build | Library, cuda: str, case: Case) -> Iterator[Issue]:
+def _check_toolkit(subject: object, cuda: str, case: Case) -> Iterator[Issue]:
     if toolkit := case.index.toolkits.get(cuda):
         for cc, gpu in case.gpus.items():
             yield from kernels.check_toolkit(subject, toolkit, gpu, cc, case.index)
@@ -228,11 +209,11 @@ def _check_toolkit(subject: Build | Library, cuda: str, case: Case) -> Iterator[
 def _check_gpus(library: Library, case: Case) -> Iterator[Issue]:
     if library.name == "cudnn" or (library.name == "nccl" and case.several_gpus):
         for cc, gpu in case.gpus.items():
-            yield from kernels.check_library_kernels(library, gpu, cc)
+            yield from kernels.check_library_kernels(library, gpu, cc, case.index)
 
 
 def _check_ceiling(
-    subject: Build | Library, cuda: str, case: Case, *, needs_jit: bool = False
+    subject: object, cuda: str, case: Case, *, needs_jit: bool = False
 ) -> Iterator[Issue]:
     return check_ceiling(
         subject,
@@ -240,6 +221,6 @@ def _check_ceiling(
         case.machine,
         case.index,
         limit=case.highest_cuda,
-        minor_compat=case.given or case.request.minor_compat,
+        minor_compat=case.given or case.manifest.minor_compat,
         needs_jit=needs_jit,
     )

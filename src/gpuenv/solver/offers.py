@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpuenv.index.load import Index
-from gpuenv.index.ranges import within
+from packaging.specifiers import SpecifierSet
+
+from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import Build, Library
+from gpuenv.model.issue import ERROR
+from gpuenv.model.requirement import admits, parse
 from gpuenv.numbers import num, series
-from gpuenv.rules.case import Case, source_of, version_of
-from gpuenv.rules.issue import ERROR
+from gpuenv.rules.case import Case
 from gpuenv.rules.libraries import check_loads, described, finds_wheels, own_library
-from gpuenv.rules.requirements import name_of, split
 from gpuenv.solver.candidates import proofs_of
 
 _PROVIDERS = ("pip", "conda", "system")
@@ -33,35 +34,36 @@ def offers(name: str, builds: Sequence[Build], case: Case) -> Sequence[Library]:
 
     Those that a build cannot load are left out, unless the user asks for one.
     """
-    users = [build for build in builds if source_of(build, name) == "external"]
-    providers = ["system"] if case.given else ["system", case.request.installer, "pip"]
+    users = [build for build in builds if build.source_of(name) == "external"]
+    providers = ["system"] if case.given else ["system", case.manifest.installer, "pip"]
     wheels = all(map(finds_wheels, users))
     query = _Query(
         name,
         tuple(map(_essentials, builds)),
         case.machine.conda_platform,
         tuple(provider for provider in providers if provider != "pip" or wheels),
-        getattr(case.request, name),
+        None if case.given else case.manifest.library(name),
         frozenset(proof.libraries.get(name) for proof in proofs_of(builds, case)),
     )
-    return _offers(query, case.index)
+    return _offers(case.index, query)
 
 
 @lru_cache(maxsize=4096)
 def _essentials(build: Build) -> Build:
     """A build without what its libraries do not depend on, so that most releases are alike."""
     return build._replace(
-        **dict.fromkeys(("package", "version", "release", "source", "evidence"), ""),  # type: ignore[arg-type]
+        **dict.fromkeys(("package", "version", "release", "source", "evidence", "date"), ""),  # type: ignore[arg-type]
         **dict.fromkeys(("pythons", "sass", "ptx", "requires", "loads"), ()),  # type: ignore[arg-type]
     )
 
 
-@lru_cache(maxsize=1024)
-def _offers(query: _Query, index: Index) -> Sequence[Library]:
+@per_index
+def _offers(index: Index, query: _Query) -> Sequence[Library]:
     name = query.name
-    users = [build for build in query.builds if source_of(build, name) == "external"]
-    made_with = max((num(version_of(build, name) or "") for build in users), default=())
-    declared = {name_of(spec): split(spec)[1] for build in users for spec in build.extra_requires}
+    users = [build for build in query.builds if build.source_of(name) == "external"]
+    made_with = max((num(build.version_of(name) or "") for build in users), default=())
+    extras = (parse(spec) for build in users for spec in build.extra_requires)
+    declared = {requirement.name: requirement.specifier for requirement in extras}
 
     def loads(library: Library) -> bool:
         issues = (found for build in users for found in check_loads(build, library, index))
@@ -74,7 +76,7 @@ def _offers(query: _Query, index: Index) -> Sequence[Library]:
         return (
             _PROVIDERS.index(library.provider),
             library.version not in query.proven,
-            not all(_is_declared(spec, declared) for spec in library.specs),
+            not is_declared(library, declared),
             older,
             [-part for part in number] if older else number,
         )
@@ -83,10 +85,12 @@ def _offers(query: _Query, index: Index) -> Sequence[Library]:
     return sorted([*filter(loads, known)] or known, key=rank)
 
 
-def _is_declared(pin: str, declared: Mapping[str, str]) -> bool:
-    """Whether a wheel's exact pin is within what the builds' own extras ask for."""
-    allowed = declared.get(name_of(pin))
-    return allowed is None or within(pin.partition("==")[2], allowed)
+def is_declared(library: Library, declared: Mapping[str, SpecifierSet]) -> bool:
+    """Whether a library's wheels are within what the builds' own extras ask for."""
+    for pin in map(parse, library.specs) if library.provider == "pip" else ():
+        if pin.exact and pin.name in declared and not admits(declared[pin.name], pin.exact):
+            return False
+    return True
 
 
 def _listed(query: _Query, index: Index) -> Iterator[Library]:
@@ -112,10 +116,10 @@ def _unlisted(query: _Query, index: Index) -> Iterator[Library]:
         known = {cuda for cuda in index.toolkits if num(cuda)[0] == major}
         known |= {build.cuda for build in builds}
         known |= {series(wanted)} if wanted and "." in wanted else set()
-        yield from (described(name, cuda, "system", cuda, index) for cuda in sorted(known))
+        yield from (described(index, name, cuda, "system", cuda) for cuda in sorted(known))
         return
-    number = next(filter(None, (wanted, *(version_of(build, name) for build in builds))), None)
+    number = next(filter(None, (wanted, *(build.version_of(name) for build in builds))), None)
     if name == "nccl":
         yield Library(name, number or "2", "system", f"{major}.0", f"{major}.99")
-    elif number and not (library := described(name, number, "system", builds[0].cuda, index)).sass:
+    elif number and not (library := described(index, name, number, "system", builds[0].cuda)).sass:
         yield library

@@ -4,18 +4,21 @@ A choice places a need on each later one, and the need is met when the rules fin
 between the two. So the order of the choices is the order of the policy.
 """
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, Resolver
 
-from gpuenv.index.records import Build, Companion, Library
-from gpuenv.rules import platform, stack
-from gpuenv.rules.case import LIBRARIES, Case, Selection, source_of
+from gpuenv.index.records import LIBRARIES, Build, Library
+from gpuenv.model.issue import ERROR, WARNING, Issue
+from gpuenv.model.solution import Solution
+from gpuenv.rules import stack
+from gpuenv.rules.case import Case
 from gpuenv.rules.driver import check_driver
-from gpuenv.rules.issue import ERROR, WARNING, Issue
 from gpuenv.rules.libraries import check_fits_toolkit
+from gpuenv.rules.pairs import judge_pair, meets
 from gpuenv.solver import candidates
 from gpuenv.solver.offers import offers
 
@@ -24,10 +27,12 @@ Bans = frozenset[tuple[Build, str | None]]  # builds with a Python, already trie
 _FORBIDDEN = 1 << 20  # the cost of an error; a warning costs 1
 _ROUNDS = 1 << 30  # the choices are finite, so the search ends by itself
 
+log = logging.getLogger(__name__)
+
 
 class _Need(NamedTuple):
     name: str
-    by: Build | Companion | Library | None  # None: the request
+    by: Build | Library | None  # None: the request
 
 
 class _Pick(NamedTuple):
@@ -35,22 +40,21 @@ class _Pick(NamedTuple):
     value: Any  # for a library, None means that every build has its own
 
 
-def find(case: Case, bans: Bans = frozenset()) -> Selection | None:
+def find(case: Case, bans: Bans = frozenset()) -> Solution | None:
     """The best stack: one without risks if there is any. A risk that was opted into is none."""
     if any(check_driver(case.machine, case.index)):
         return None
     provider = _Provider(case, bans)
-    for provider.allowed in (0,) if case.request.strict else (0, _FORBIDDEN - 1):
+    for provider.allowed in (0,) if case.manifest.strict else (0, _FORBIDDEN - 1):
         roots = [_Need(name, None) for name in provider.frameworks]
         try:
             picks = Resolver(provider, BaseReporter()).resolve(roots, _ROUNDS).mapping
         except ResolutionImpossible:
             continue
-        return Selection(
-            tuple(picks[name].value for name in provider.frameworks),
+        return Solution(
+            tuple(picks[name].value for name in provider.builds),
             picks["python"].value,
             tuple(picks[name].value for name in LIBRARIES if picks[name].value),
-            tuple(picks[name].value for name in provider.companions),
         )
     return None
 
@@ -59,22 +63,16 @@ def between(name: str, value: Any, by: object, case: Case) -> Iterable[Issue]:
     """What the rules find between a choice and an earlier one, or with None in the choice alone."""
     if isinstance(value, Build):
         if isinstance(by, Build):
-            return stack.judge_pair(by, value, case)
+            return judge_pair(by, value, case)
         return stack.judge_build(value, case)
     if isinstance(value, Library):
         if isinstance(by, Build):
             return stack.judge_use(by, value, case)
-        return (
-            check_fits_toolkit(value, by)
-            if isinstance(by, Library)
-            else stack.judge_library(value, case)
-        )
-    if isinstance(by, Companion):
-        return platform.check_companion_python(by, value)
+        if isinstance(by, Library):
+            return check_fits_toolkit(value, by, case)
+        return stack.judge_library(value, case)
     if isinstance(by, Build) and name == "python":
         return stack.judge_python(by, value, case)
-    if isinstance(by, Build) and isinstance(value, Companion):
-        return platform.check_companion(value, by)
     return ()
 
 
@@ -83,10 +81,15 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
         self.case = case
         self.bans = bans
         self.allowed = 0
-        self.frameworks = candidates.frameworks_of(case.request)
-        self.companions = candidates.companions_of(case.request)
+        self.frameworks = candidates.frameworks_of(case.manifest, case.index)
+        self.companions: dict[str, str] = {}  # each with its framework
+        self.builds: dict[str, list[Build]] = {}  # in the order of a Solution's
+        for framework in self.frameworks:
+            self.builds[framework] = candidates.choosable_builds(framework, case)
+            for name in candidates.companions_of(framework, case.manifest, case.index):
+                self.companions[name] = framework
+                self.builds[name] = candidates.matching_builds(name, case)
         self.order = [*self.frameworks, *self.companions, "python", *LIBRARIES]
-        self.builds = {name: candidates.choosable_builds(name, case) for name in self.frameworks}
         self.costs: dict[tuple[str, int, int], tuple[int, int]] = {}
         self.options: dict[tuple[str, tuple[Build, ...]], Sequence[Any]] = {}
 
@@ -121,7 +124,8 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
 
     def _matches(self, name: str, earlier: list[Any], rejected: set[_Pick]) -> Iterator[_Pick]:
         """Lazily, in the policy's order, except that within one release risks come last."""
-        options = self._options(name, tuple(by for by in earlier if isinstance(by, Build)))
+        builds = (by for by in earlier if isinstance(by, Build))
+        options = self._options(name, tuple(candidates.main_builds(builds, self.case.index)))
         for _, group in groupby(options, lambda value: isinstance(value, Build) and value.release):
             risky = []
             for pick in (_Pick(name, value) for value in group):
@@ -142,8 +146,14 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
         if name in self.frameworks:
             return self.builds[name]
         if (name, builds) not in self.options:
-            self.options[name, builds] = options_for(name, builds, self.case)
+            self.options[name, builds] = self._following(name, builds)
         return self.options[name, builds]
+
+    def _following(self, name: str, builds: tuple[Build, ...]) -> Sequence[Any]:
+        if name not in self.companions:
+            return options_for(name, builds, self.case)
+        [framework] = builds
+        return candidates.beside(framework, [b for b in self.builds[name] if meets(framework, b)])
 
     def _cost(self, pick: _Pick, by: object) -> tuple[int, int]:
         """What counts against the limit, and the number of warnings."""
@@ -156,26 +166,24 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
         if pick.name == "python" and (by, pick.value) in self.bans:
             return _FORBIDDEN, 0
         if pick.value is None:
-            needed = isinstance(by, Build) and source_of(by, pick.name) == "external"
+            needed = isinstance(by, Build) and by.source_of(pick.name) == "external"
             return (_FORBIDDEN if needed else 0), 0
         cost = warnings = 0
         for found in between(pick.name, pick.value, by, self.case):
-            if found.severity == ERROR:
+            if found.severity == ERROR or (found.severity == WARNING and self.case.manifest.strict):
+                log.debug("%s is out, beside %s: %s", pick.value, by or "the request", found.reason)
                 return _FORBIDDEN, 0
             if found.severity == WARNING:
-                if self.case.request.strict:
-                    return _FORBIDDEN, 0
+                log.debug("%s is a risk: %s", pick.value, found.reason)
                 warnings += 1
                 cost += found.code != "minor-compat"
         return cost, warnings
 
 
 def options_for(name: str, builds: Sequence[Build], case: Case) -> Sequence[Any]:
-    """The choices for what comes after the builds."""
+    """The choices of Python or of a library for these main frameworks' builds."""
     if name == "python":
         return candidates.pythons(builds, case)
-    if name not in LIBRARIES:
-        return candidates.companion_releases(name, builds, case)
-    if any(source_of(build, name) == "external" for build in builds):
+    if any(build.source_of(name) == "external" for build in builds):
         return offers(name, builds, case)
     return [None]

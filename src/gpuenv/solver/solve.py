@@ -1,4 +1,4 @@
-"""A request and a machine in, a stack or the reason why there is none out."""
+"""A manifest and a machine in, a stack or the reason why there is none out."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -6,102 +6,109 @@ from collections.abc import Iterator
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
 from gpuenv.index.ranges import version
-from gpuenv.machine.model import Machine
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.solution import Solution
 from gpuenv.numbers import num
-from gpuenv.report import Finding, Report
-from gpuenv.request import Request
-from gpuenv.rules.case import Case, Selection
+from gpuenv.rules.absent import why_absent
+from gpuenv.rules.case import Case
 from gpuenv.rules.driver import check_driver
-from gpuenv.rules.issue import ERROR, NOTE, WARNING
+from gpuenv.rules.pairs import IRRECONCILABLE
+from gpuenv.rules.quirks import check_trials
 from gpuenv.rules.stack import judge
+from gpuenv.rules.verdict import Verdict, conclude
 from gpuenv.solver import candidates
+from gpuenv.solver.closest import closest
 from gpuenv.solver.pins import recipe_for
-from gpuenv.solver.reporting import blamed, report_of
 from gpuenv.solver.search import Bans, find
-from gpuenv.solver.wording import named
+
+_OF_THE_MACHINE = (Reason.KERNELS, Reason.GLIBC, Reason.DRIVER, Reason.DRIVER_BROKEN)
 
 
-def solve(request: Request, machine: Machine, index: Index) -> Report:
-    """The best stack, or why there is none. gpuenv.solver.suggest adds the ways out."""
-    case = case_for(request, machine, index)
-    selection = find(case)
-    if selection is None:
+def solve(manifest: Manifest, machine: Machine, index: Index) -> Verdict:
+    """The best stack, or why there is none. gpuenv.solver.alternatives finds the ways out."""
+    require_framework(manifest)
+    case = Case(manifest, machine, index)
+    solution = find(case)
+    if solution is None:
         return _failure(case)
-    return _success(selection, case, *_newer_by_minor_compat(selection, case))
+    return _success(solution, case, *_newer_by_minor_compat(solution, case))
 
 
-def each_solution(request: Request, machine: Machine, index: Index) -> Iterator[Report]:
+def each_solution(manifest: Manifest, machine: Machine, index: Index) -> Iterator[Verdict]:
     """Valid stacks that differ in a build or the Python, the best one first."""
-    case = case_for(request, machine, index)
+    case = Case(manifest, machine, index)
     waiting: deque[Bans] = deque([frozenset()])
-    seen: set[Selection] = set()
+    seen: set[Solution] = set()
     tried = set(waiting)
     while waiting:
         bans = waiting.popleft()
-        if selection := find(case, bans):
-            if selection not in seen:
-                seen.add(selection)
-                yield _success(selection, case)
-            following = [bans | {(build, selection.python)} for build in selection.builds]
+        if solution := find(case, bans):
+            if solution not in seen:
+                seen.add(solution)
+                yield _success(solution, case)
+            builds = candidates.main_builds(solution.builds, index)
+            following = [bans | {(build, solution.python)} for build in builds]
             waiting.extend(bans for bans in following if bans not in tried)
             tried.update(following)
 
 
-def case_for(request: Request, machine: Machine, index: Index, *, given: bool = False) -> Case:
-    if not request.wishes:
+def require_framework(manifest: Manifest) -> None:
+    if not manifest.frameworks:
         raise InputError("name a framework, as in --framework tf==1.14, or a file with --from")
-    return Case(request, machine, index, given=given)
 
 
-def nearest_miss(case: Case) -> Selection | None:
-    """The stack that a request without a solution stands for, if it has builds at all."""
-    from gpuenv.solver.closest import closest
-
-    names = candidates.frameworks_of(case.request)
-    choices = [candidates.choosable_builds(name, case) for name in names]
-    return closest(choices, case) if all(choices) else None
+def _success(solution: Solution, case: Case, *more: Issue) -> Verdict:
+    recipe = recipe_for(solution, case)
+    issues = [*judge(solution, case), *check_trials(recipe, case.index), *more]
+    return conclude(case, issues, solution, recipe)
 
 
-def _success(selection: Selection, case: Case, *more: Finding) -> Report:
-    return report_of(case, judge(selection, case), selection, recipe_for(selection, case), more)
+def _failure(case: Case) -> Verdict:
+    choices, absent = {}, []
+    for framework in candidates.frameworks_of(case.manifest, case.index):
+        choices[framework] = candidates.choosable_builds(framework, case)
+        for name in candidates.companions_of(framework, case.manifest, case.index):
+            choices[name] = candidates.matching_builds(name, case)
+    for name in (name for name, builds in choices.items() if not builds):
+        if unconfirmed := candidates.matching_builds(name, case):
+            absent.append(
+                issue("no-build", WARNING, Reason.ONLY_UNCONFIRMED, subject=unconfirmed[0])
+            )
+        else:
+            wanted = case.manifest.wanted(name)
+            absent.append(why_absent(wanted, candidates.of_releases(name, case), case))
+    if absent:
+        return conclude(case, [*check_driver(case.machine, case.index), *absent])
+    miss = closest(choices, case)
+    return conclude(case, _in_the_way(judge(miss, case)))._replace(nearest_miss=miss)
 
 
-def _failure(case: Case) -> Report:
-    from gpuenv.solver.absent import absent_companions, why_absent
-
-    absent = absent_companions(case) + [
-        why_absent(name, case)
-        for name in candidates.frameworks_of(case.request)
-        if not candidates.choosable_builds(name, case)
-    ]
-    selection = None if absent else nearest_miss(case)
-    if selection is None:
-        return report_of(case, [*check_driver(case.machine, case.index), *absent])
-    issues = [blamed(found, selection) for found in judge(selection, case)]
+def _in_the_way(issues: list[Issue]) -> list[Issue]:
     errors = [found for found in issues if found.severity == ERROR]
-    if any(found.reason.startswith("pair-") for found in errors):
-        # Frameworks that cannot share an environment have no right Python or libraries to name.
-        errors = [i for i in errors if i.reason.startswith(("pair-", "kernels", "driver", "glibc"))]
+    if any(found.reason in IRRECONCILABLE for found in errors):
+        return [found for found in errors if found.reason in (*IRRECONCILABLE, *_OF_THE_MACHINE)]
     # Under --strict it is a risk that stands in the way.
-    errors = errors or [i._replace(severity=ERROR) for i in issues if i.severity == WARNING]
-    generic = [] if errors else [Finding("conflict", ERROR, "No set of libraries suits all of it.")]
-    return report_of(case, errors, more=generic)
+    risks = [found._replace(severity=ERROR) for found in issues if found.severity == WARNING]
+    return errors or risks or [issue("conflict", ERROR, Reason.NO_COMBINATION)]
 
 
-def _newer_by_minor_compat(selection: Selection, case: Case) -> Iterator[Finding]:
-    request, limit = case.request, case.highest_cuda
-    if request.minor_compat or request.strict or limit is None:
+def _newer_by_minor_compat(solution: Solution, case: Case) -> Iterator[Issue]:
+    manifest, limit = case.manifest, case.highest_cuda
+    if manifest.minor_compat or manifest.strict or limit is None:
         return
-    blocked = (
+    chosen = candidates.main_builds(solution.builds, case.index)
+    newer = (
         build
-        for chosen in selection.builds
-        for build in candidates.of_releases(chosen.framework, request, case.index)
-        if version(build.release) > version(chosen.release)
+        for old in chosen
+        for build in candidates.of_releases(old.framework, case)
+        if version(build.release) > version(old.release)
     )
-    if not any(num(limit) < num(b.cuda) < (num(limit)[0] + 1,) for b in blocked):
+    if not any(num(limit) < num(build.cuda) < (num(limit)[0] + 1,) for build in newer):
         return
-    other = find(Case(request._replace(minor_compat=True), case.machine, case.index))
-    for old, new in zip(selection.builds, other.builds if other else (), strict=False):
-        if version(new.release) > version(old.release):
-            message = f"--minor-compat would allow {named(new)}, built for CUDA {new.cuda}."
-            yield Finding("minor-compat", NOTE, message)
+    other = find(Case(manifest._replace(minor_compat=True), case.machine, case.index))
+    for old in chosen:
+        new = other.build_of(old.framework) if other else None
+        if new and version(new.release) > version(old.release):
+            yield issue("minor-compat", NOTE, Reason.MINOR_COMPAT_HELPS, subject=new)

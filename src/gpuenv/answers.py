@@ -1,0 +1,178 @@
+"""Whole answers that need no network, with their ways out: what every front end returns.
+
+What only some requests need is imported where it is used, to keep a plain `solve` quick.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpuenv.formats.entry import Document
+from gpuenv.formats.registry import format_to_write, written
+from gpuenv.index.load import Index
+from gpuenv.model.inventory import Inventory
+from gpuenv.model.issue import NOTE
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.report import Report
+from gpuenv.reporting.reports import report_of
+from gpuenv.rules.case import Case
+from gpuenv.rules.driver import check_driver, check_driver_age
+from gpuenv.rules.verdict import DOUBTS, Verdict, conclude
+from gpuenv.solver import solve as solver
+from gpuenv.specs import make_manifest
+
+if TYPE_CHECKING:
+    from gpuenv.formats.lock import LockMetadata
+    from gpuenv.projects.project import Project
+
+# Faults that another build or machine would mend, where the others are mended in place.
+_OF_THE_BUILD = ("cpu-build", "arch-too-new", "arch-too-old", "driver-too-old")
+
+
+@dataclass(frozen=True)
+class Question:
+    flags: Manifest  # what is asked apart from a project's file
+    machine: Machine
+    index: Index
+    project: "Project | None" = None
+
+
+def question(flags: Manifest, machine: Machine, index: Index, path: Path | None) -> Question:
+    """`path` is what --from names."""
+    if flags.format == "dockerfile":
+        from gpuenv.formats.dockerfile import inside_image
+
+        machine = inside_image(machine)
+    if path is None:
+        return Question(flags, machine, index)
+    from gpuenv.projects.project import read_project
+
+    return Question(flags, machine, index, read_project(path, index, machine))
+
+
+def solve(asked: Question) -> Verdict:
+    if asked.project:
+        from gpuenv.projects.solving import solve_project
+
+        return solve_project(asked.project, asked.flags)
+    return solver.solve(asked.flags, asked.machine, asked.index)
+
+
+def with_ways_out(asked: Question, solved: Verdict, *, improve: bool = False) -> Report:
+    """The report on a solve. With `improve`, a risky one gets the ways to an `ok` one."""
+    report = report_of(solved)
+    if report.status == "ok" or (report.status == "risky" and not improve):
+        return report
+    from gpuenv.reporting.alternatives import alternatives
+    from gpuenv.reporting.cluster import with_groups
+
+    manifest, flags = solved.case.manifest, asked.flags
+    if asked.project:
+        from gpuenv.projects.alternatives import project_alternatives
+        from gpuenv.projects.solving import essential
+
+        ways = list(project_alternatives(asked.project, flags, solved))
+        manifest, flags = essential(manifest, asked.index), flags._replace(file=manifest.file)
+    else:
+        present = solved.solution or solved.nearest_miss
+        ways = alternatives(solved.case, present, only_ok=report.status == "risky")
+    if report.status != "fails" or len(asked.machine.groups) < 2:
+        return report._replace(alternatives=tuple(ways))
+    # Advice to buy other GPUs is of no use to a cluster, which can be split instead.
+    report = report._replace(alternatives=tuple(way for way in ways if way.change != "gpu"))
+    return with_groups(report, manifest, flags, asked.index)
+
+
+def environment_file(asked: Question, solved: Verdict) -> str:
+    """The file that installs a solved stack, in the format that was asked for."""
+    assert solved.recipe
+    report, format = report_of(solved), asked.flags.format
+    if not asked.project:
+        return written(report, asked.index, format)
+    from gpuenv.projects.for_pip import for_pip
+    from gpuenv.projects.repair import repair
+
+    entries = repair(asked.project, solved).entries
+    if asked.flags.installer == "pip":
+        entries = for_pip(entries, asked.index)
+    folder = asked.project.path.parent.absolute()
+    return format_to_write(format).write(
+        Document(report, solved.recipe, entries, asked.index, folder)
+    )
+
+
+def check(flags: Manifest, machine: Machine, index: Index, path: Path | None) -> Report:
+    """The stack that flags describe, or that a project's file or a lock would install."""
+    if path and "lock" in path.name and path.is_file():
+        from gpuenv.formats import lock_files
+
+        if lock_files.is_ours(path):
+            return check_lock(lock_files.read(path).about, machine, index, strict=flags.strict)
+    asked = question(flags, machine, index, path)
+    if asked.project:
+        return _check_project(asked, asked.project)
+    from gpuenv.checking.check import check_manifest
+    from gpuenv.reporting.alternatives import alternatives
+
+    solver.require_framework(asked.flags)
+    verdict = check_manifest(asked.flags, asked.machine, asked.index)
+    if verdict.status != "fails":
+        return report_of(verdict)
+    case = Case(asked.flags, asked.machine, asked.index, Inventory())
+    return report_of(verdict)._replace(alternatives=tuple(alternatives(case, verdict.solution)))
+
+
+def _check_project(asked: Question, project: "Project") -> Report:
+    from gpuenv.projects.alternatives import project_alternatives, repairing
+    from gpuenv.projects.checking import check_project
+    from gpuenv.projects.remarks import about_commands
+
+    verdict = check_project(project, asked.flags)
+    if verdict.status != "fails":
+        return report_of(verdict)
+    solved = solve(asked)
+    ways = [repairing(project, asked.flags, solved)] if solved.status in ("ok", "risky") else []
+    if solved.status != "ok":
+        ways += project_alternatives(project, asked.flags, solved)
+    return report_of(verdict.adding([about_commands(project.path)]))._replace(
+        alternatives=tuple(ways)
+    )
+
+
+def check_lock(
+    about: "LockMetadata", machine: Machine, index: Index, *, strict: bool = False
+) -> Report:
+    """Whether the machine can run a lock. One without a GPU, such as a login node, passes."""
+    from gpuenv.checking.locked import check_locked
+
+    machine = machine if machine.gpus else machine._replace(broken=None)
+    verdict = check_locked(about.stack, about.needs, machine, index, Manifest(strict=strict))
+    telling = (one for one in verdict.issues if one.severity != NOTE or one.reason in DOUBTS)
+    return report_of(verdict._replace(issues=tuple(telling)))._replace(stack=about.stack)
+
+
+def check_prefix(
+    prefix: Path, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
+) -> Report:
+    """A conda environment or a venv. Only `run` runs any of its code."""
+    from gpuenv.checking.check import check_manifest
+    from gpuenv.checking.prefix.examine import examine
+    from gpuenv.reporting.alternatives import alternatives
+
+    verdict = examine(prefix, machine, index, run=run, strict=strict)
+    report = report_of(verdict)
+    if report.status != "fails" or report.findings[0].code not in _OF_THE_BUILD:
+        return report
+    present = verdict.case.manifest.frameworks
+    main = (one for one in present if one.framework in index.main_frameworks)
+    specs = [f"{index.frameworks[one.framework].short}{one.releases}" for one in main]
+    manifest = make_manifest(index, specs)
+    stack = verdict.solution or check_manifest(manifest, report.machine, index).solution
+    case = Case(manifest, report.machine, index, Inventory())
+    return report._replace(alternatives=tuple(alternatives(case, stack)))
+
+
+def detect(machine: Machine, index: Index) -> Report:
+    issues = [*check_driver(machine, index), *check_driver_age(machine, index)]
+    return report_of(conclude(Case(Manifest(), machine, index), issues))

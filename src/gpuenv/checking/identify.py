@@ -1,0 +1,260 @@
+"""Which build is this? The one answer, whether flags, a file, a log or an environment tells."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gpuenv.index.ranges import version
+from gpuenv.index.records import LIBRARIES, Build, Library
+from gpuenv.model.inventory import PresentFramework, PresentLibrary
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.requirement import exact_version, name_of, parse
+from gpuenv.model.solution import Solution
+from gpuenv.numbers import begins, num, series
+from gpuenv.rules import platform, presence
+from gpuenv.rules.absent import cpu_wheel, why_absent
+from gpuenv.rules.case import Case
+from gpuenv.rules.libraries import described, finds_wheels, is_version, own_library, serves
+from gpuenv.rules.verdict import DOUBTS, status_of
+from gpuenv.solver import candidates
+from gpuenv.solver.closest import around, closest
+from gpuenv.solver.offers import is_declared
+from gpuenv.solver.solve import solve
+from gpuenv.specs import cuda_in
+
+
+class Identity(NamedTuple):
+    builds: Sequence[Build]  # those that it may be, the likeliest first; none if it is no GPU build
+    issues: Sequence[Issue] = ()
+
+
+def identify(case: Case) -> tuple[Solution | None, list[Issue]]:
+    """The stack that the case's inventory amounts to, and what was found on the way."""
+    inventory = case.inventory
+    issues = list(inventory.remarks)
+    if any(found.reason in (Reason.UNTOLD_BUILD, Reason.PAGE_OF_BUILDS) for found in issues):
+        return None, issues
+    choices, unidentified = {}, list[Issue]()
+    for present in inventory.frameworks:
+        framework = case.index.frameworks[present.requirement.framework]
+        if framework.companion_of and framework.companion_of not in choices:
+            continue
+        issues += presence.check_files(present)
+        builds, found = identify_one(present, case)
+        if builds:
+            choices[framework.name] = builds
+        (issues if builds or framework.companion_of else unidentified).extend(found)
+    if choices:
+        unidentified = presence.beside_a_gpu_build(unidentified, case)
+    if status_of(unidentified) in ("fails", "unknown"):
+        return None, issues + unidentified
+    main = candidates.main_builds(closest(choices, case).builds, case.index) if choices else []
+    solution = around(main, choices, case, _libraries(main, case))
+    return solution, [*issues, *unidentified, *_about_stated_cuda(main, case)]
+
+
+def identify_one(present: PresentFramework, case: Case) -> Identity:
+    identity = Identity((), list(presence.check_variant(present)))
+    if not identity.issues:
+        by_conda = present.requirement.by_conda
+        identity = _condas_build(present, case) if by_conda else _wheel(present, case)
+    if not identity.builds and any(found.code == "cpu-build" for found in identity.issues):
+        return Identity((), [*identity.issues, *_faults_of_every_build(present, case)])
+    return identity
+
+
+def _wheel(present: PresentFramework, case: Case) -> Identity:
+    """The build that is named, else one made for --cuda, else what a plain install gives."""
+    wanted = present.requirement
+    named = candidates.matching_builds(wanted.framework, case)
+    named = [build for build in named if present.cuda in (None, build.cuda) or not build.cuda]
+    if not named:
+        return _unindexed(present, case)
+    builds = [build for build in named if _has_its_parts(build, present, case)]
+    if not builds:
+        return Identity((), [presence.without_plugin(present, named)])
+    if wanted.framework not in case.index.main_frameworks:
+        return Identity(builds)
+    builds = _installable(builds, case)
+    if wanted.suffix is not None or present.cuda:
+        return Identity(builds[:1])
+    stated = _stated_cuda(case)
+    if made_for := [build for build in builds if stated and is_version(build.cuda, stated, "cuda")]:
+        return Identity(made_for[:1])
+    on_pypi = [build for build in builds if build.on_pypi]
+    anywhere = [b for b in candidates.of_releases(wanted.framework, case) if b.on_pypi]
+    for newest in _installable(anywhere, case)[:1]:
+        passed_over = not on_pypi or version(on_pypi[0].release) < version(newest.release)
+        if passed_over and (cpu := cpu_wheel(wanted, newest.release, case)):
+            return Identity((), [cpu])
+    confirmed = [build for build in builds if build.confirmed] or builds
+    return Identity(on_pypi[:1] or [b for b in confirmed if b.release == confirmed[0].release])
+
+
+def _has_its_parts(build: Build, present: PresentFramework, case: Case) -> bool:
+    """A flag names the whole framework. Elsewhere a plugin is there by its name or by an extra."""
+    wanted = present.requirement
+    own = case.index.frameworks[build.framework].aliases
+    there = {package.name for package in case.packages()}
+    parts = (name_of(spec) for spec in build.also_install)
+    whole = not wanted.origin or bool(wanted.extras)
+    return whole or all(part in own or part in there for part in parts)
+
+
+def _installable(builds: list[Build], case: Case) -> list[Build]:
+    """An installer passes over releases for another Python, glibc or companion, if it can."""
+    python = case.manifest.python
+    fitting = [
+        build
+        for build in candidates.suiting_companions(builds, case)
+        if (not python or python in build.pythons)
+        and not any(platform.check_glibc(build, case.machine))
+    ]
+    return fitting or builds
+
+
+def _unindexed(present: PresentFramework, case: Case) -> Identity:
+    """Of a build from elsewhere we may know the CUDA, and nothing of its kernels."""
+    wanted, machine = present.requirement, case.machine
+    absent = why_absent(wanted, candidates.of_releases(wanted.framework, case), case)
+    cuda = present.cuda or cuda_in((wanted.suffix or "").replace(".post", "cu"))
+    if case.installed and (cuda or absent.code != "cpu-build"):  # it exists, whatever we know
+        absent = issue("no-build", WARNING, Reason.UNINDEXED, wanted=wanted.text)
+    release = exact_version(wanted.releases)
+    is_main = wanted.framework in case.index.main_frameworks
+    if (
+        not (cuda and release and is_main)
+        or absent.reason not in DOUBTS
+        or absent.severity == ERROR
+    ):
+        return Identity((), [absent])
+    package = wanted.package or name_of(wanted.text)
+    full_version = release + (wanted.suffix or "")
+    build = Build(wanted.framework, package, full_version, release, machine.wheel_os, "", cuda)
+    pythons = tuple(filter(None, [case.manifest.python]))
+    build = build._replace(arch=machine.arch, pythons=pythons)
+    return Identity([build], [] if case.installed else [absent])  # the rules doubt its kernels
+
+
+def _condas_build(present: PresentFramework, case: Case) -> Identity:
+    """The index holds vendors' wheels. conda's own build is judged by the one for its CUDA."""
+    wanted = present.requirement
+    builds = candidates.of_releases(wanted.framework, case)
+    builds = _installable([build for build in builds if platform.is_for(build, case.machine)], case)
+    if wanted.framework not in case.index.main_frameworks and builds:
+        return Identity([_from_conda(build)._replace(cuda="") for build in builds])
+    toolkits = (library.version for library in case.inventory.libraries if library.name == "cuda")
+    cuda = present.cuda or next(toolkits, None) or ""
+    if not builds:
+        if case.installed:
+            return _unindexed(present, case)
+        return Identity((), [issue("no-build", WARNING, Reason.UNINDEXED, wanted=wanted.text)])
+    if alike := [build for build in builds if cuda and begins(build.cuda, series(cuda))]:
+        facts = {"wanted": wanted.text, "wheel": alike[0]}
+        return Identity([_from_conda(alike[0])], [Issue("assumed", NOTE, Reason.LIKE_WHEEL, facts)])
+    if "." not in cuda:
+        # No build of a release is for GPUs that came out after its CUDA.
+        faults = _faults_of_every_build(present, case)
+        certain = [found for found in faults if found.reason is Reason.TOOLKIT_PREDATES]
+        doubt = issue("no-build", WARNING, Reason.UNTOLD_BUILD, wanted=wanted.text)
+        return Identity((), [*certain, doubt])
+    own = _from_conda(builds[0])._replace(cuda=series(cuda), sass=(), ptx=())
+    own = own._replace(cudnn=None, cudnn_from="external", nccl=None)
+    if present.variant or case.installed:
+        return Identity([own])
+    facts = {"wanted": wanted.text, "cuda": own.cuda}
+    return Identity([own], [Issue("assumed", NOTE, Reason.CONDAS_OWN, facts)])
+
+
+def _from_conda(wheel: Build) -> Build:
+    """conda's builds take conda's toolkit, and have the cuDNN inside where the wheel brings one."""
+    build = wheel._replace(version=wheel.release, channel="conda", evidence="documented")
+    build = build._replace(index_url=None, find_links=None, url=None, confirmed=True, glibc=None)
+    if wheel.cuda_from == "none":  # a companion, which requires its framework
+        return build
+    build = build._replace(cuda_from="external", requires=(), extra_requires=(), loads=())
+    if wheel.cudnn_from == "external":
+        return build._replace(cudnn=None)
+    return build._replace(cudnn_from="bundled")
+
+
+def _faults_of_every_build(present: PresentFramework, case: Case) -> list[Issue]:
+    """What keeps all GPU builds of these releases from this GPU. Another build is then no cure."""
+    manifest = Manifest((present.requirement.any_build(),))
+    verdict = solve(manifest, case.machine, case.index)
+    faults = (found for found in verdict.issues if found.severity == ERROR)
+    return [found for found in faults if found.code.startswith("arch-")]
+
+
+def _stated_cuda(case: Case) -> str | None:
+    for library in () if case.installed else case.inventory.libraries:
+        if (library.name, library.provider) == ("cuda", "system"):
+            return library.version
+    return None
+
+
+def _about_stated_cuda(builds: Sequence[Build], case: Case) -> Iterator[Issue]:
+    """What --cuda was taken to mean, where that may surprise."""
+    cuda = _stated_cuda(case)
+    for build in builds if cuda else ():
+        if build.cuda_from != "external" and not is_version(build.cuda, cuda or "", "cuda"):
+            yield issue("assumed", NOTE, Reason.UNUSED_TOOLKIT, subject=build, cuda=cuda)
+        elif not build.on_pypi and not case.manifest.wanted(build.framework).suffix:
+            for plain in candidates.matching_builds(build.framework, case):
+                if plain.on_pypi and plain.release == build.release and not build.channel:
+                    yield issue("assumed", NOTE, Reason.ASSUMED_BUILD, subject=build, plain=plain)
+
+
+def _libraries(builds: Sequence[Build], case: Case) -> Iterator[Library]:
+    """The copies that the builds would load in place of, or for lack of, their own."""
+    cuda = builds[0].cuda if builds else ""
+    for name in LIBRARIES:
+        users = [build for build in builds if build.source_of(name) == "external"]
+        loaded = (one for one in case.inventory.libraries if _is_loaded(one, builds, case))
+        present = next((one for one in loaded if one.name == name), None)
+        if present is None or present.version is None:
+            yield from _from_wheels(name, users, builds, case)
+            continue
+        number, provider = present.version, present.provider
+        if name == "cuda":
+            if "." not in number:  # a bare major: the build's own series, if it is of it
+                number = cuda if begins(cuda, number) else f"{number}.0"
+            cuda = series(number) if users or not builds else cuda
+        if builds and not users:  # what takes the place of a build's own copy is as a system's
+            provider = "system"
+        if cuda:
+            yield described(case.index, name, number, provider, cuda)
+
+
+def _is_loaded(library: PresentLibrary, builds: Sequence[Build], case: Case) -> bool:
+    """A build that has a copy of its own looks for no other, though a system's cuDNN can win."""
+    if case.installed or not builds:
+        return True
+    users = [build for build in builds if build.source_of(library.name) == "external"]
+    if library.provider == "pip":
+        majors = (num(build.cuda)[0] for build in users if not build.channel)
+        return any(library.major in (None, major) for major in majors)
+    uses_cudnn = library.name == "cudnn" and any(b.cudnn_from != "none" for b in builds)
+    return bool(users) or (uses_cudnn and library.provider == "system")
+
+
+def _from_wheels(
+    name: str, users: Sequence[Build], builds: Sequence[Build], case: Case
+) -> list[Library]:
+    """The copy that an extra installs (the newest that it allows), or else a neighbour's."""
+    if case.installed or not users or not all(map(finds_wheels, users)):
+        return []
+    owned = filter(None, (own_library(build, name, case.index) for build in builds))
+    if shared := [library for library in owned if library.provider == "pip"]:
+        return shared[:1]
+    with_wheels = {p.requirement.framework for p in case.inventory.frameworks if p.with_wheels}
+    for build in (build for build in users if build.framework in with_wheels):
+        declared = {one.name: one.specifier for one in map(parse, build.extra_requires)}
+        for library in reversed(case.index.libraries(name)):
+            same_major = num(library.cuda_min)[0] == num(build.cuda)[0]
+            fits = same_major if name == "cuda" else serves(library, build.cuda)
+            if library.provider == "pip" and fits and is_declared(library, declared):
+                return [library]
+        if own := build.version_of(name):
+            return [described(case.index, name, own, "pip", build.cuda)]
+    return []

@@ -1,0 +1,217 @@
+"""From a Manifest to the Inventory that pip, uv or conda would make of it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gpuenv.checking import conda
+from gpuenv.checking.indexes import is_vendors, suffix_of
+from gpuenv.index.load import Index
+from gpuenv.index.ranges import within
+from gpuenv.index.records import LIBRARIES, Build
+from gpuenv.model.inventory import Basis, Inventory, PresentFramework, PresentLibrary
+from gpuenv.model.issue import NOTE, WARNING, Issue, Reason, issue
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest, PackageIndex, ProjectFile
+from gpuenv.model.requirement import FrameworkRequirement, Requirement, admits, name_of
+from gpuenv.rules.case import Case
+from gpuenv.rules.libraries import library_of_wheel
+from gpuenv.rules.platform import is_for
+from gpuenv.solver import candidates
+
+# People write these in requirements files, and mean what the system has.
+_NOT_WHEELS = {"cuda": "cuda", "cudatoolkit": "cuda", "cudnn": "cudnn", "nccl": "nccl"}
+
+
+def predict(manifest: Manifest, machine: Machine, index: Index) -> Inventory:
+    """Without a file, --cuda, --cudnn and --nccl are what the frameworks would load."""
+    return _Prediction(Case(manifest, machine, index)).inventory()
+
+
+class _Prediction:
+    def __init__(self, case: Case) -> None:
+        self.case, self.manifest, self.index = case, case.manifest, case.index
+        self.file = case.manifest.file or ProjectFile(Path())
+        self.remarks: list[Issue] = []
+
+    def inventory(self) -> Inventory:
+        frameworks = []
+        for name in candidates.frameworks_of(self.manifest, self.index):
+            companions = candidates.companions_of(name, self.manifest, self.index)
+            wanted = [self.manifest.wanted(companion) for companion in companions]
+            present = self._present(self._wanted(name, wanted))
+            frameworks += [present, *(self._companion(one, present) for one in wanted)]
+        by_conda = any(present.requirement.by_conda for present in frameworks)
+        libraries = [*self._stated(), *self._wheels(), *self._condas(by_conda)]
+        return Inventory(
+            tuple(frameworks),
+            self.manifest.python,
+            tuple(libraries),
+            (*self.manifest.packages, *self._others()),
+            Basis.PREDICTED if self.manifest.file else Basis.STATED,
+            self.file.constraints,
+            self.file.variables,
+            in_conda=bool(self.file.conda),
+            remarks=tuple(self.remarks),
+        )
+
+    def _others(self) -> Iterator[Requirement]:
+        """pip runs after conda, and replaces what conda installed."""
+        by_pip = {package.name for package in self.manifest.packages}
+        return (package for package in self.file.others if package.name not in by_pip)
+
+    # Frameworks.
+
+    def _wanted(
+        self, name: str, companions: Sequence[FrameworkRequirement]
+    ) -> FrameworkRequirement:
+        """A companion brings its framework, from the place that it comes from itself."""
+        wanted = self.manifest.wanted(name)
+        for companion in companions:
+            if wanted not in self.manifest.frameworks and not wanted.releases:
+                wanted = wanted._replace(origin=companion.origin, by_conda=companion.by_conda)
+            if companion.suffix and not wanted.suffix and not self._indexes_for(wanted):
+                wanted = wanted._replace(suffix=companion.suffix)
+        return wanted
+
+    def _present(self, wanted: FrameworkRequirement) -> PresentFramework:
+        if wanted.by_conda:
+            build = conda.build_of(wanted.framework, self.file.conda, self.index)
+            variant = build.variant or ("cpu" if self._conda_means_cpu(wanted) else "")
+            return PresentFramework(wanted, build.cuda, variant)
+        if wanted.url:
+            suffix = wanted.suffix or suffix_of(wanted.url.rpartition("/")[0])
+            if not wanted.releases:
+                self._doubt(Reason.UNTOLD_BUILD, wanted)
+            return PresentFramework(wanted._replace(suffix=suffix))
+        if wanted.origin:
+            wanted = wanted._replace(suffix=self._suffix(wanted))
+        variant = self.index.conda_name(wanted.package or "").variant
+        return PresentFramework(wanted, variant=variant, with_wheels=self._brings_wheels(wanted))
+
+    def _companion(self, wanted: FrameworkRequirement, main: PresentFramework) -> PresentFramework:
+        """It is taken to match its framework, unless the file sends the two to different places."""
+        if wanted.by_conda or wanted.url:
+            return PresentFramework(wanted)
+        own, theirs = self._only_index(wanted), self._only_index(main.requirement)
+        if wanted.suffix is None and own != theirs:
+            wanted = wanted._replace(suffix=suffix_of(own.url) if own else "")
+        return PresentFramework(wanted)
+
+    def _suffix(self, wanted: FrameworkRequirement) -> str | None:
+        """The build that pip takes. None for PyPI's."""
+        offered = {suffix_of(index.url) for index in self._indexes_for(wanted)}
+        builds = self._builds(wanted)
+        if wanted.suffix:
+            self._check_reachable(wanted, builds, offered)
+            return wanted.suffix
+        if only := self._only_index(wanted):
+            return suffix_of(only.url)
+        # Over all indexes pip takes the newest release, and then the suffix that sorts last.
+        newest = [build for build in builds if build.release == builds[0].release]
+        if None in offered and any("+" in build.version for build in newest):
+            self._doubt(Reason.PAGE_OF_BUILDS, wanted, suffix=newest[-1].cuda_suffix)
+        published = [
+            suffix
+            for suffix in filter(None, offered)
+            if not suffix.startswith("+cu") or any(b.version.endswith(suffix) for b in newest)
+        ]
+        return max(published, default=None)
+
+    def _builds(self, wanted: FrameworkRequirement) -> list[Build]:
+        """Those of the wanted releases, newest first, for the target's Python if there are any."""
+        builds = candidates.of_releases(wanted.framework, self.case)
+        builds = [build for build in builds if is_for(build, self.case.machine)]
+        builds = candidates.suiting_companions(builds, self.case) or builds
+        return [build for build in builds if self.manifest.python in build.pythons] or builds
+
+    def _indexes_for(self, wanted: FrameworkRequirement) -> list[PackageIndex]:
+        """An address that names no framework is taken for one whose builds have such suffixes."""
+        framework = self.index.frameworks[wanted.framework]
+        found = []
+        for index in filter(lambda index: is_vendors(index.url), self.file.indexes):
+            named = [name for name in self.index.main_frameworks if name in index.url.lower()]
+            if index.packages:
+                serves = not framework.distributions.isdisjoint(index.packages)
+            elif named:
+                serves = (framework.companion_of or framework.name) in named
+            else:
+                serves = any("+cu" in build.version for build in self.index.builds(framework.name))
+            if serves:
+                found.append(index)
+        return found
+
+    def _only_index(self, wanted: FrameworkRequirement) -> PackageIndex | None:
+        """One that the package is tied to comes before one for all packages."""
+        exclusive = [i for i in self._indexes_for(wanted) if i.exclusive and suffix_of(i.url)]
+        return min(exclusive, key=lambda index: not index.packages, default=None)
+
+    def _check_reachable(
+        self, wanted: FrameworkRequirement, builds: Sequence[Build], offered: set[str | None]
+    ) -> None:
+        """PyPI takes no version with a `+`, even where its own wheel is that very build."""
+        suffix = wanted.suffix or ""
+        build = next((build for build in builds if build.version.endswith(suffix)), None)
+        on_pypi = build.on_pypi if build else not suffix.startswith("+cu")
+        is_python = self.index.frameworks[wanted.framework].runtime == "python"
+        if is_python and not on_pypi and offered.isdisjoint((None, suffix)):
+            facts = {"wanted": wanted.text, "build": build}
+            self.remarks.append(Issue("no-build", NOTE, Reason.NOT_ON_PYPI, facts))
+
+    def _brings_wheels(self, wanted: FrameworkRequirement) -> bool:
+        return any(not extra.endswith("local") for extra in wanted.extras)
+
+    def _conda_means_cpu(self, wanted: FrameworkRequirement) -> bool:
+        """Whether conda's plain name, with no build string, gives the CPU build."""
+        newest = [build.release for build in self._builds(wanted)[:1]]
+        for spec in self.file.conda if newest else ():
+            record = conda.meaning(spec, self.index)
+            if record.gpu_only_in and record.stands_for == wanted.framework:
+                channels = " ".join((*self.file.channels, spec.channel))
+                gpu_ranges = [r for name, r in record.gpu_only_in.items() if name in channels]
+                return not any(within(newest[0], releases) for releases in gpu_ranges)
+        return False
+
+    def _doubt(self, reason: Reason, wanted: FrameworkRequirement, **facts: object) -> None:
+        self.remarks.append(issue("no-build", WARNING, reason, wanted=wanted.text, **facts))
+
+    # Libraries.
+
+    def _stated(self) -> Iterator[PresentLibrary]:
+        for name in LIBRARIES:
+            if version := self.manifest.library(name):
+                yield PresentLibrary(name, version, "system")
+        for package in self.case.packages():
+            if package.name in _NOT_WHEELS and package.exact:
+                yield PresentLibrary(_NOT_WHEELS[package.name], package.exact, "system")
+
+    def _wheels(self) -> Iterator[PresentLibrary]:
+        pins = {f"{package.name}{package.specifier}" for package in self.case.packages()}
+        for package in self.case.packages():
+            wheel = library_of_wheel(package.name)
+            if wheel and package.exact:
+                name, major = wheel
+                yield PresentLibrary(name, self._listed(name, pins) or package.exact, "pip", major)
+
+    def _condas(self, by_conda: bool) -> Iterator[PresentLibrary]:
+        versions = conda.library_versions(self.file.conda, self.index)
+        if "cuda" not in versions and not by_conda:
+            versions |= self._newest_toolkit()
+        pins = {spec.text for spec in self.file.conda}
+        for name, version in versions.items():
+            yield PresentLibrary(name, self._listed(name, pins) or version, "conda")
+
+    def _listed(self, name: str, pins: set[str]) -> str | None:
+        """The version of the index's copy that these pins install whole."""
+        for library in self.index.libraries(name):
+            if library.specs and pins.issuperset(library.specs):
+                return library.version
+        return None
+
+    def _newest_toolkit(self) -> dict[str, str]:
+        """What conda gives for a toolkit without an exact version."""
+        for library in reversed(self.index.libraries("cuda")):
+            names = set(map(name_of, library.specs)) if library.provider == "conda" else set()
+            for spec in self.file.conda:
+                if spec.name in names and admits(spec.specifier, library.version):
+                    return {"cuda": library.version}
+        return {}

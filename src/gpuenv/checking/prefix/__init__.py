@@ -1,0 +1,1 @@
+"""An installed environment as an Inventory: `gpuenv check --prefix`."""

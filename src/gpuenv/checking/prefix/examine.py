@@ -1,0 +1,99 @@
+"""Putting together what the files, the rules and a trial run say of an environment."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gpuenv.checking.check import case_for, check
+from gpuenv.checking.identify import identify_one
+from gpuenv.checking.prefix import libraries, versions
+from gpuenv.checking.prefix.environment import Environment
+from gpuenv.checking.prefix.installed import frameworks_in, loading_of
+from gpuenv.checking.prefix.running import run_in
+from gpuenv.index.load import Index
+from gpuenv.model.inventory import Basis, Inventory, PresentFramework
+from gpuenv.model.issue import NOTE, Issue, Reason, by_cause, issue
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.requirement import exactly
+from gpuenv.model.solution import Solution
+from gpuenv.rules.presence import beside_a_gpu_build
+from gpuenv.rules.verdict import DOUBTS, Verdict
+from gpuenv.text import listed
+
+
+def examine(
+    prefix: Path, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
+) -> Verdict:
+    """Each framework is judged alone: two in one environment need not share a process."""
+    environment = Environment(prefix)
+    if environment.windows != (machine.os == "windows"):
+        machine = machine._replace(os="windows" if environment.windows else "linux")
+    options = Manifest(strict=strict)
+    packages = tuple(exactly(name, str(version)) for name, version in environment.versions.items())
+    whole = Inventory((), environment.python, packages=packages, basis=Basis.INSTALLED)
+    verdicts = []
+    for group in _with_companions(list(frameworks_in(environment, machine, index)), index):
+        inventory = _followed(whole._replace(frameworks=group), environment, machine, index)
+        verdict = check(inventory, machine, index, options)
+        verdicts.append(_tried(verdict, environment) if run else verdict)
+    if verdicts:
+        return _merged(verdicts, whole, options)
+    titles = listed((one.title for one in index.main_frameworks.values() if one.packages), "or")
+    nothing = issue("no-build", NOTE, Reason.NO_FRAMEWORK, place=environment.prefix, titles=titles)
+    return Verdict(case_for(whole, machine, index, options), (nothing,))
+
+
+def _with_companions(
+    found: Sequence[PresentFramework], index: Index
+) -> Iterator[tuple[PresentFramework, ...]]:
+    for main in found:
+        if (name := main.requirement.framework) in index.main_frameworks:
+            owners = ((one, index.frameworks[one.requirement.framework]) for one in found)
+            yield (main, *(one for one, framework in owners if framework.companion_of == name))
+
+
+def _followed(
+    inventory: Inventory, environment: Environment, machine: Machine, index: Index
+) -> Inventory:
+    """The inventory with the libraries that its framework would load."""
+    present = inventory.frameworks[0]
+    builds = identify_one(present, case_for(inventory, machine, index, Manifest())).builds
+    if not builds:
+        return inventory
+    build = builds[0]
+    loading = loading_of(index.frameworks[build.framework], build.release, machine, index)
+    if script := environment.opaque_script:
+        doubt = issue("assumed", NOTE, Reason.OPAQUE_SCRIPT, script=environment.shown(script))
+        return inventory._replace(remarks=(doubt,))
+    if not loading:
+        doubt = issue("assumed", NOTE, Reason.LOADING_UNKNOWN, subject=build)
+        return inventory._replace(remarks=(doubt,))
+    process = libraries.start(environment, loading, build, index)
+    trace = libraries.trace(process, loading, build)
+    return inventory._replace(libraries=tuple(versions.loaded(process)), trace=trace)
+
+
+def _tried(verdict: Verdict, environment: Environment) -> Verdict:
+    """A right result on a GPU ends the doubts."""
+    has_no_gpu_build = any(found.code == "cpu-build" for found in verdict.issues)
+    if environment.opaque_script or has_no_gpu_build:
+        return verdict
+    wanted = verdict.case.manifest.frameworks[0]
+    module = verdict.case.index.frameworks[wanted.framework].module
+    outcome = run_in(environment, module, wanted.text.replace("==", " "))
+    kept = (found for found in verdict.issues if not outcome.on_gpu or found.reason not in DOUBTS)
+    return verdict._replace(issues=(*kept, *outcome.issues))
+
+
+def _merged(verdicts: Sequence[Verdict], whole: Inventory, options: Manifest) -> Verdict:
+    builds = [build for one in verdicts if one.solution for build in one.solution.builds]
+    issues: list[Issue] = []
+    for verdict in verdicts:
+        case, is_aside = verdict.case, builds and not verdict.solution
+        issues += beside_a_gpu_build(verdict.issues, case) if is_aside else verdict.issues
+        if verdict.solution or not builds:
+            whole = whole._replace(frameworks=whole.frameworks + case.inventory.frameworks)
+        whole = whole._replace(libraries=case.inventory.libraries + whole.libraries)
+    solution = Solution(tuple(builds), whole.python) if builds else None
+    merged = case_for(whole, case.machine, case.index, options)
+    return Verdict(merged, tuple(by_cause(issues)), solution)

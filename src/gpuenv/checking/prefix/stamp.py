@@ -1,0 +1,25 @@
+"""The file by which an environment says that gpuenv made it, and whether that has finished."""
+
+from pathlib import Path
+
+from gpuenv.errors import InputError
+
+# Written before anything else. It holds UNFINISHED until the end, and then the lock's digest.
+STAMP = ".gpuenv"
+UNFINISHED = "unfinished"
+
+
+def stamp_of(prefix: Path) -> str | None:
+    """None for a folder that gpuenv did not make."""
+    try:
+        return (prefix / STAMP).read_text("ascii", "replace").strip() or UNFINISHED
+    except OSError:
+        return None
+
+
+def check_finished(prefix: Path) -> None:
+    if stamp_of(prefix) == UNFINISHED:
+        raise InputError(
+            f"the installation in {prefix} has not finished. Unless gpuenv is still working on "
+            "it, run `gpuenv install` again."
+        )

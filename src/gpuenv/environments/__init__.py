@@ -1,1 +1,0 @@
-"""Locking, downloading, installing and examining environments."""

@@ -1,0 +1,139 @@
+"""One line of a dependency file, in the same shape whatever the file's format."""
+
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+
+from gpuenv.errors import InputError
+from gpuenv.index.load import Index
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import PackageIndex
+from gpuenv.model.recipe import Pin, Recipe
+from gpuenv.model.report import Report
+from gpuenv.model.requirement import ANY, CondaSpec, Requirement, holds, name_of
+from gpuenv.text import one_line, without_credentials
+
+MAX_ENTRIES = 5000
+MAX_LINE = 2000
+
+
+class Kind(Enum):
+    """With what an entry's `name` and `text` hold. Locks record these values."""
+
+    PIP = "pip"  # the canonical name; a requirement without its marker
+    CONSTRAINT = "constraint"  # the same
+    DIRECT = "direct"  # the name, if known; a path, an address or `name @ address`, or with `-e`
+    OPTION = "option"  # pip's long option; its value
+    CONDA = "conda"  # the package; its match spec
+    PYTHON = "python"  # "python"; nothing, for `specifier` has the range that the project allows
+    CHANNEL = "channel"  # nothing; the channel
+    NAME = "name"  # nothing; the environment's name
+    VARIABLE = "variable"  # its name; its value
+    OTHER = "other"  # a top-level key that gpuenv has no use for; its lines of YAML
+    COMMENT = "comment"  # "conda" or "pip" for the section that it stands in; nothing
+
+
+PIP_KINDS = (Kind.PIP, Kind.DIRECT, Kind.OPTION, Kind.CONSTRAINT)
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    name: str = ""
+    text: str = ""
+    where: str = ""  # "requirements.txt:3"
+    specifier: SpecifierSet = ANY
+    marker: Marker | None = None
+    extras: tuple[str, ...] = ()
+    spec: CondaSpec = CondaSpec("")  # of a conda package
+    source: PackageIndex | None = None  # of an option that adds an index
+    path: Path | None = None  # a local file or folder that it names, absolute
+    options: str = ""  # pip's options for this package alone: "--config-settings=a=b"
+    hashed: bool = False
+    included: bool = False  # a constraint from a file of its own, which another entry names
+    above: tuple[str, ...] = ()  # the comment lines before it, each with its "#"; "" is a blank
+    comment: str = ""  # the comment after it, with its "#"
+
+    @property
+    def line(self) -> str:
+        """As pip or conda takes it."""
+        if self.kind is Kind.OPTION:
+            return f"{self.name} {self.text}".strip()
+        space = " " if self.kind is Kind.DIRECT else ""
+        text = f"{self.text}{space}; {self.marker}" if self.marker else self.text
+        return f"{text} {self.options}" if self.options else text
+
+    @property
+    def requirement(self) -> Requirement:
+        """What it asks for on a target where its marker holds."""
+        if self.kind is Kind.DIRECT:
+            return Requirement(self.name or self.text, self.specifier, url=self.text)
+        return Requirement(self.name, self.specifier, self.extras, origin=self.where)
+
+    def applies(self, machine: Machine, python: str | None) -> bool:
+        try:
+            return holds(self.marker, machine, python)
+        except InputError as error:
+            raise refusal(self.where, str(error)) from error
+
+
+@dataclass(frozen=True)
+class Document:
+    """What a writer is given."""
+
+    report: Report
+    recipe: Recipe
+    entries: list[Entry]
+    index: Index
+    folder: Path = Path()  # from which the entries' paths start
+
+
+def entries_of(recipe: Recipe) -> list[Entry]:
+    """The lines of a stack that comes from no file."""
+    conda = [pinned(Kind.CONDA, pin) for pin in recipe.conda if recipe.installer == "conda"]
+    return [*conda, *index_entries(recipe), *(pinned(Kind.PIP, pin) for pin in recipe.pip)]
+
+
+def index_entries(recipe: Recipe) -> list[Entry]:
+    """pip's options for the vendors' indexes. PyPI, or the user's mirror of it, stays first."""
+    options = [("--extra-index-url", url) for url in recipe.index_urls]
+    options += [("--find-links", url) for url in recipe.find_links]
+    return [Entry(Kind.OPTION, name, url, source=PackageIndex(url)) for name, url in options]
+
+
+def pinned(kind: Kind, pin: Pin, mark: str = "#") -> Entry:
+    """A cap looks arbitrary without its reason, and somebody would remove it."""
+    comment = f"{mark} {pin.why}" if pin.role == "remedy" else ""
+    return Entry(kind, name_of(pin.name), pin.spec, comment=comment)
+
+
+def refusal(where: str, problem: str) -> InputError:
+    problem = one_line(without_credentials(problem))
+    short = problem if len(problem) <= 300 else f"{problem[:100]} ... {problem[-150:]}"
+    return InputError(f"{where}: {short}")
+
+
+class Entries(list[Entry]):
+    """Entries in the order of their file, each given the comments that were read before it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._comments: list[str] = []
+
+    def note(self, *comments: str) -> None:
+        self._comments += comments
+
+    def add(self, entry: Entry, comment: str = "") -> None:
+        if len(self) >= MAX_ENTRIES:
+            raise refusal(entry.where, f"more than the limit of {MAX_ENTRIES} entries")
+        self.append(entry._replace(above=tuple(self._comments), comment=comment))
+        self._comments = []
+
+    def finished(self) -> list[Entry]:
+        while self._comments and not self._comments[-1]:
+            self._comments.pop()
+        last = [Entry(Kind.COMMENT, above=tuple(self._comments))] if self._comments else []
+        return [*self, *last]

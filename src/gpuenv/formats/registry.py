@@ -1,0 +1,84 @@
+"""The formats of dependency files: how each is recognised, read and written."""
+
+import re
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuenv.errors import InputError
+from gpuenv.files import read_text
+from gpuenv.formats.entry import Document, Entry, entries_of, refusal
+from gpuenv.index.load import Index
+from gpuenv.model.report import Report
+from gpuenv.text import listed
+
+MAX_BYTES = 4 * 2**20  # with hashes, a few hundred packages take 1 MiB
+
+IsFramework = Callable[[Entry], bool]
+
+
+class Format(NamedTuple):
+    """Its module has `read(path, text, is_framework)`, and if it is written, `write(document)`."""
+
+    name: str  # as --format takes it
+    module: str  # in gpuenv.formats; imported only when it is used
+    file_name: str  # a pattern for the names that imply it
+    content: str  # and one for a line that gives it away
+    written: bool = True
+
+    def read(self, path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+        module = import_module(f"gpuenv.formats.{self.module}")
+        entries: list[Entry] = module.read(path, text, is_framework)
+        return entries
+
+    def write(self, document: Document) -> str:
+        text: str = import_module(f"gpuenv.formats.{self.module}").write(document)
+        return text
+
+
+CONDA = Format("conda", "conda_env", r"\.ya?ml$", r"^dependencies:")
+PIP = Format("pip", "requirements", r"\.(txt|in|pip)$", r"(?!)")
+FORMATS = (
+    Format("pyproject", "pyproject", r"\.toml$", r"^\[(project\]|tool\.)", written=False),
+    CONDA,
+    PIP,
+    Format("dockerfile", "dockerfile", "dockerfile|containerfile", r"^FROM +\S+[:/]"),
+)
+_NOT_READ = r"\.(py|cfg|json|ipynb)$|^(pipfile|uv\.lock)$"
+
+
+def format_to_write(named: str | None, output: Path | None = None) -> Format:
+    """By --format, or else by the name of the output."""
+    writable = {one.name: one for one in FORMATS if one.written}
+    if named is not None:
+        if named not in writable:
+            raise InputError(f"--format is {listed(writable, 'or')}, not {named[:40]!r}")
+        return writable[named]
+    name = output.name.lower() if output else ""
+    implied = next((one for one in FORMATS if re.search(one.file_name, name)), CONDA)
+    if not implied.written or (implied is not PIP and "conda-lock" in name):
+        raise InputError(f"solve does not write {name}: `gpuenv lock` writes lock files")
+    return implied
+
+
+def written(report: Report, index: Index, format: str) -> str:
+    """The file for a solved stack that comes from no project."""
+    assert report.recipe
+    document = Document(report, report.recipe, entries_of(report.recipe), index)
+    return format_to_write(format).write(document)
+
+
+def load(path: Path) -> tuple[Format, str]:
+    """A file's format and its text. A requirements file's name proves nothing."""
+    name = path.name.lower()
+    text = read_text(path, MAX_BYTES)
+    text = re.sub(r"(?m)^```\w*$", "", text.replace("\xa0", " "))  # as copied from a web page
+    if "\0" in text:
+        raise refusal(path.name, "not a text file")
+    if re.search(_NOT_READ, name):
+        readable = "requirements.txt, environment.yml, pyproject.toml or a Dockerfile"
+        raise refusal(path.name, f"--from reads {readable}")
+    by_name = [one for one in FORMATS if one is not PIP and re.search(one.file_name, name)]
+    by_content = [one for one in FORMATS if re.search(one.content, text, re.MULTILINE)]
+    return [*by_name, *by_content, PIP][0], text

@@ -1,0 +1,70 @@
+"""The files of an index folder, and how a later folder's records join an earlier one's."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from gpuenv.index import records
+from gpuenv.index.companions import Companion
+
+Row = dict[str, Any]
+
+
+class Table(NamedTuple):
+    kind: Any  # the type of its records
+    key: Callable[[Any], Hashable]  # rows of one key are one record
+    first_match: bool = False  # readers take the first record that matches, so later folders lead
+
+
+TABLES: Mapping[str, Table] = {
+    "builds": Table(records.Build, attrgetter("key")),  # a folder, with a file for each framework
+    "capabilities": Table(records.Capability, attrgetter("cc")),
+    "companions": Table(Companion, attrgetter("name", "version")),
+    "conda_names": Table(records.CondaName, attrgetter("role", "names"), first_match=True),
+    "drivers": Table(records.Driver, attrgetter("branch")),
+    "extensions": Table(records.Extension, attrgetter("name")),
+    "frameworks": Table(records.Framework, attrgetter("name")),
+    "gpus": Table(records.GpuModel, attrgetter("name", "cc")),  # a name can have several chips
+    "instances": Table(records.Instance, attrgetter("name")),
+    "last_releases": Table(records.LastReleases, attrgetter("name")),
+    "libraries": Table(records.Library, attrgetter("key")),
+    "loading": Table(records.Loading, attrgetter("module", "os", "releases"), first_match=True),
+    "pci": Table(records.PciDevice, attrgetter("id")),
+    "proofs": Table(records.Proof, attrgetter("frameworks", "installer", "digest")),
+    "quirks": Table(records.Quirk, attrgetter("id")),
+    "remedies": Table(records.Quirk, attrgetter("id")),
+    "signatures": Table(records.Signature, attrgetter("id")),
+    "toolkits": Table(records.Toolkit, attrgetter("cuda")),
+}
+
+
+def table_of(name: str) -> Table:
+    """The table that a file such as "quirks" or "builds/torch" belongs to."""
+    return TABLES[name.partition("/")[0]]
+
+
+def key_of(table: Table, row: Row) -> Hashable:
+    """A row's key, even if it leaves required fields to an earlier layer."""
+    return table.key(table.kind(**{**_blank(table.kind), **row}))
+
+
+@cache
+def _blank(kind: Any) -> Row:
+    return {field: "" for field in kind._fields if field not in kind._field_defaults}
+
+
+def merge(earlier: Any, row: Row) -> Any:
+    """A record with the fields that a later row gives. Aliases add up; the rest is replaced."""
+    record = earlier._replace(**row)
+    if "aliases" in row:
+        return record._replace(aliases=tuple(dict.fromkeys((*earlier.aliases, *row["aliases"]))))
+    return record
+
+
+def frozen(row: Row) -> Row:
+    """The row with tuples for JSON's lists, as records have them."""
+    for field, value in row.items():
+        if type(value) is list:
+            row[field] = tuple(map(tuple, value) if field == "steps" else value)
+    return row

@@ -1,0 +1,235 @@
+"""Changing an environment in place, so that a failure or a kill at any moment can be undone.
+
+Packages write their prefix into their files, so an environment cannot be built elsewhere and moved.
+The old files are moved to a folder inside the prefix instead, and the user's stay where they are.
+The stamp says UNFINISHED from before the first move until after the last write.
+"""
+
+import glob
+import json
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gpuenv.checking.prefix.stamp import STAMP, UNFINISHED, stamp_of
+from gpuenv.errors import OutsideError
+from gpuenv.files import write_atomic
+from gpuenv.installing import ownership, trees
+from gpuenv.installing.exclusive import exclusive
+from gpuenv.installing.prefix import (
+    ACTIVATE,
+    CHANGE,
+    CONDA_META,
+    HIDDEN_CONDA_META,
+    LOCK_FILE,
+    RECEIPT,
+    SCRIPTS,
+    sites_in,
+)
+from gpuenv.locking.workspace import Progress, on_disk
+from gpuenv.text import listed
+
+KEPT = "gpuenv-kept"  # for the user's files that cannot stay where they were
+
+
+@contextmanager
+def reserved(prefix: Path, progress: Progress) -> Iterator[None]:
+    """Keep every other gpuenv out of the prefix, and first undo what a killed one left."""
+    with exclusive(prefix, progress):
+        with on_disk(f"restore {prefix}"):
+            Change(prefix, progress).recover()
+        yield
+
+
+@contextmanager
+def changing(
+    prefix: Path,
+    stamp: str,
+    incoming: Collection[str],
+    progress: Progress,
+    staying: Collection[str] = (),
+) -> Iterator[Path]:
+    """Make way for the `incoming` paths in a reserved prefix, and give a scratch folder.
+
+    Every installed file goes but those that are `staying`. After a failure, they all come back.
+    """
+    change = Change(prefix, progress)
+    try:
+        change.begin(incoming, staying)
+        yield change.scratch
+        change.write_stamp(stamp)
+    except BaseException:
+        with suppress(OSError, OutsideError):  # the next run tries again, and says why it cannot
+            change.settle()
+        raise
+    change.settle()
+
+
+class Change:
+    """Each step can be cut short and run again: all its state is on the disk."""
+
+    def __init__(self, prefix: Path, progress: Progress) -> None:
+        self._prefix, self._progress = prefix, progress
+        self._folder = prefix / CHANGE
+        self._old = self._folder / "old"  # the installers' files, with the stamp
+        self._edited = self._folder / "edited"  # installed files that the user changed
+        self._yours = self._folder / "yours"  # the user's files that an installer may overwrite
+        self._journal = self._folder / "journal.json"  # exists while new files may be in the prefix
+        self.scratch = self._folder / "scratch"
+
+    def begin(self, incoming: Collection[str], staying: Collection[str]) -> None:
+        found = ownership.survey(self._prefix)
+        self._old.mkdir(parents=True)
+        self.scratch.mkdir()
+        if stamp_of(self._prefix):
+            shutil.copy2(self._prefix / STAMP, self._old / STAMP)
+        self.write_stamp(UNFINISHED)
+        outgoing = (found.intact | found.edited) - set(staying)
+        for name in sorted(outgoing, key=_activates, reverse=True):
+            trees.move(name, self._prefix, self._edited if name in found.edited else self._old)
+        trees.prune(self._prefix, outgoing)
+        incoming = {*incoming, *ownership.MARKERS, ACTIVATE, RECEIPT}
+        self._protect_users_files(incoming, set(staying))
+        journal = {"incoming": sorted(incoming), "staying": sorted(staying)}
+        write_atomic(self._journal, json.dumps(journal))
+
+    def write_stamp(self, stamp: str) -> None:
+        (self._folder / STAMP).write_text(stamp)
+        trees.move(STAMP, self._folder, self._prefix)
+
+    def recover(self) -> None:
+        stranded = self._stranded_environments()
+        if stamp_of(self._prefix) == UNFINISHED:
+            self._progress.step(f"Undoing an unfinished installation in {self._prefix}")
+            if not self._folder.exists():  # the first release of gpuenv kept no journal
+                self._remove_new_files((), ())
+                self._folder.mkdir()
+                if len(stranded) == 1:
+                    stranded.pop().rename(self._old)
+        self.settle()
+        for folder in stranded:
+            self._progress.step(f"An interrupted --replace left {folder}, with any files of yours.")
+
+    def settle(self) -> None:
+        """Undo the change if it is unfinished, and in any case clear up after it."""
+        if not trees.is_folder(self._folder):
+            return
+        trees.remove(self.scratch)  # first, since the disk may be full
+        if stamp_of(self._prefix) == UNFINISHED:
+            self._undo()
+        self._put_back(self._yours)
+        self._keep(self._edited, self._yours)
+        trees.remove(self._folder)
+        # The stamp stays with any files of the user's, or the next run would refuse the folder.
+        left = {path.name for path in self._prefix.iterdir()} - {LOCK_FILE}
+        if left == {STAMP} and stamp_of(self._prefix) == UNFINISHED:
+            (self._prefix / STAMP).unlink()
+
+    def _protect_users_files(self, incoming: Collection[str], staying: set[str]) -> None:
+        for name in filter(_is_inside, incoming):
+            in_the_way = trees.obstacle(self._prefix, name)
+            if in_the_way and in_the_way not in staying:
+                trees.move(in_the_way, self._prefix, self._yours)
+        for name in self._files_in(self._prefix / CONDA_META):  # which is hidden while unfinished
+            if name not in staying:
+                trees.move(name, self._prefix, self._yours)
+        # Entry points and builds from source write here, under names that are not known yet.
+        for folder in (self._prefix / SCRIPTS, *sites_in(self._prefix)):
+            for name in self._files_in(folder):
+                if name not in staying:
+                    self._back_up(name)
+
+    def _back_up(self, name: str) -> None:
+        path = self._prefix / name
+        if path.is_symlink() or not path.is_file():
+            trees.move(name, self._prefix, self._yours)
+            return
+        (self._yours / name).parent.mkdir(parents=True, exist_ok=True)
+        draft = self.scratch / "copy"
+        shutil.copy2(path, draft)
+        draft.rename(self._yours / name)
+
+    def _files_in(self, folder: Path) -> list[str]:
+        start = folder.relative_to(self._prefix).as_posix()
+        return [f"{start}/{name}" for name in trees.files_under(folder)]
+
+    def _undo(self) -> None:
+        if self._journal.exists():
+            try:
+                journal = json.loads(self._journal.read_bytes())
+            except ValueError:
+                raise OutsideError(
+                    f"{self._journal} is damaged. The earlier environment is in {self._old}."
+                ) from None
+            self._remove_new_files(journal["incoming"], journal["staying"])
+            self._journal.unlink()
+        for aside in (self._yours, self._edited, self._old):
+            self._put_back(aside)
+        self._keep(self._edited, self._yours, self._old)
+        if (self._old / STAMP).exists():
+            trees.move(STAMP, self._old, self._prefix)
+
+    def _remove_new_files(self, incoming: Collection[str], staying: Collection[str]) -> None:
+        hidden = self._prefix / HIDDEN_CONDA_META
+        found = ownership.survey(self._prefix, incoming)
+        edited = found.edited - set(staying)
+        if edited:
+            self._move_to_kept(self._prefix, sorted(edited))
+        for name in sorted(found.intact - set(staying), key=_removal_order):
+            (self._prefix / name).unlink()
+        trees.prune(self._prefix, [*found.intact, *edited, *filter(_is_inside, incoming)])
+        if hidden.exists() and not (self._prefix / CONDA_META).exists():
+            hidden.rename(self._prefix / CONDA_META)
+        trees.prune(self._prefix, [f"{CONDA_META}/history"])
+
+    def _put_back(self, aside: Path) -> None:
+        """Return every file whose place is free."""
+        for name in sorted(trees.files_under(aside), key=_activates):
+            if not trees.obstacle(self._prefix, name):
+                trees.move(name, aside, self._prefix)
+
+    def _keep(self, *folders: Path) -> None:
+        """Save the files that are still aside, unless the prefix has the same."""
+        for aside in folders:
+            names = []
+            for name in trees.files_under(aside):
+                if name != STAMP and not trees.are_equal(aside / name, self._prefix / name):
+                    names.append(name)
+            if names:
+                self._move_to_kept(aside, names)
+
+    def _move_to_kept(self, source: Path, names: list[str]) -> None:
+        number = 1
+        while any(trees.obstacle(self._prefix, f"{KEPT}-{number}/{name}") for name in names):
+            number += 1
+        kept = self._prefix / f"{KEPT}-{number}"
+        for name in names:
+            trees.move(name, source, kept)
+        shown = names if len(names) <= 4 else [*names[:3], f"{len(names) - 3} more"]
+        self._progress.step(
+            f"Files that you edited, or whose place a package took, are in {kept}: {listed(shown)}"
+        )
+
+    def _stranded_environments(self) -> list[Path]:
+        """The first release of gpuenv moved the old environment beside the prefix."""
+        pattern = f"{glob.escape(self._prefix.name)}.old-{'[0-9a-f]' * 6}"
+        return [path for path in sorted(self._prefix.parent.glob(pattern)) if stamp_of(path)]
+
+
+def _is_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and name.split("/")[0] not in (".", "..")
+
+
+def _activates(name: str) -> bool:
+    """These leave first and return last, so that only a whole environment can be activated."""
+    return name == ACTIVATE or name.startswith(f"{CONDA_META}/")
+
+
+def _removal_order(name: str) -> int:
+    """What proves a file to be an installer's goes after it: bytecode, source, and then record."""
+    if name == ACTIVATE or name.endswith(".pyc"):
+        return 0
+    if name == RECEIPT or name.startswith(CONDA_META) or name.endswith("/RECORD"):
+        return 2
+    return 1

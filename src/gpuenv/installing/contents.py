@@ -1,0 +1,85 @@
+"""Where a lock's packages will put their files, read from the archives before installing them."""
+
+import json
+import posixpath
+import tarfile
+import zipfile
+from pathlib import Path
+
+import zstandard
+
+from gpuenv.errors import OutsideError
+from gpuenv.formats.lock import CondaPackage, Lock
+from gpuenv.installing.prefix import SCRIPTS, site_packages
+from gpuenv.locking.fetcher import Files
+from gpuenv.numbers import series
+
+_ADDED_TO_DIST_INFO = ("INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json")
+_UNREADABLE = (zipfile.BadZipFile, tarfile.TarError, zstandard.ZstdError, EOFError, ValueError)
+
+
+def incoming_paths(lock: Lock, files: Files) -> set[str]:
+    """Paths from the prefix. Entry points, and what is built from source, are not among them."""
+    python = lock.about.python
+    for conda_package in lock.conda:
+        if conda_package.name == "python":
+            python = conda_package.version
+    site = site_packages(series(python))
+    paths = set()
+    for package in (*lock.conda, *lock.pip):
+        archive = files[package.sha256]
+        try:
+            if isinstance(package, CondaPackage):
+                paths.update(_conda_paths(archive, site))
+            elif package.is_wheel:
+                paths.update(_wheel_paths(archive, site))
+        except (*_UNREADABLE, LookupError, TypeError) as error:
+            raise OutsideError(f"{package.filename} is not a valid package: {error}") from None
+    return {posixpath.normpath(path) for path in paths}
+
+
+def _wheel_paths(archive: Path, site: str) -> list[str]:
+    places = {"purelib": site, "platlib": site, "scripts": SCRIPTS, "data": "."}
+    with zipfile.ZipFile(archive) as wheel:
+        names = [member.filename for member in wheel.infolist() if not member.is_dir()]
+    paths = []
+    for name in names:
+        top, _, rest = name.partition("/")
+        kind, _, inner = rest.partition("/")
+        if top.endswith(".data") and kind in places:
+            paths.append(f"{places[kind]}/{inner}")
+        else:
+            paths.append(f"{site}/{name}")
+        if top.endswith(".dist-info") and rest == "METADATA":
+            paths += [f"{site}/{top}/{added}" for added in _ADDED_TO_DIST_INFO]
+    return paths
+
+
+def _conda_paths(archive: Path, site: str) -> list[str]:
+    noarch_places = {"site-packages": site, "python-scripts": SCRIPTS}
+    stem = archive.name.removesuffix(".conda").removesuffix(".tar.bz2")
+    paths = [f"conda-meta/{stem}.json"]
+    for name in _conda_names(archive):
+        top, _, rest = name.partition("/")
+        paths.append(f"{noarch_places[top]}/{rest}" if top in noarch_places else name)
+    return paths
+
+
+def _conda_names(archive: Path) -> list[str]:
+    if archive.suffix != ".conda":
+        with tarfile.open(archive) as tar:
+            return _listed_in(tar)
+    with zipfile.ZipFile(archive) as package:
+        info = [name for name in package.namelist() if name.startswith("info-")]
+        stream = zstandard.ZstdDecompressor().stream_reader(package.open(info[0]))
+        with stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+            return _listed_in(tar)
+
+
+def _listed_in(tar: tarfile.TarFile) -> list[str]:
+    for member in tar:
+        if member.name in ("info/files", "info/paths.json") and (file := tar.extractfile(member)):
+            if member.name == "info/files":
+                return [line for line in file.read().decode().splitlines() if line]
+            return [entry["_path"] for entry in json.load(file)["paths"]]
+    return []

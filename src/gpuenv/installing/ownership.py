@@ -1,0 +1,196 @@
+"""Which files in an environment an installer put there, and whether they are still as installed.
+
+The installers' own records say: conda-meta, pip's RECORD files, and gpuenv's receipt. A file that
+no record names is the user's, so a record that cannot be read makes gpuenv remove less, not more.
+"""
+
+import base64
+import csv
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuenv.checking.prefix.stamp import STAMP
+from gpuenv.formats.lock import Lock, Value
+from gpuenv.installing.prefix import (
+    ACTIVATE,
+    CONDA_META,
+    HIDDEN_CONDA_META,
+    RECEIPT,
+    sites_in,
+)
+from gpuenv.network.download import sha256_of
+
+# py-rattler and uv leave these at the top of an environment, and record neither.
+MARKERS = ("CACHEDIR.TAG", ".lock")
+
+_DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, csv.Error)
+
+
+class Receipt(Value):
+    """What an installation held when it finished."""
+
+    written: dict[str, str]  # the sha256 of each file that gpuenv itself wrote
+    installed: tuple[str, ...]
+
+
+class Claim(NamedTuple):
+    """A record's word that it installed a file."""
+
+    path: Path
+    record: Path
+    sha256: str | None = None
+    is_link: bool = False
+
+
+class Ownership(NamedTuple):
+    """Recorded files that exist, as paths from the prefix."""
+
+    intact: set[str]
+    edited: set[str]
+
+
+def survey(prefix: Path, unrecorded: Iterable[str] = ()) -> Ownership:
+    """`unrecorded` are paths that an installer may have written before it could record them."""
+    claims = _claims_by_name(prefix, _claims(prefix))
+    found = Ownership(set(), set())
+    for name, on_file in claims.items():
+        if any(_holds(claim, prefix / name) for claim in on_file):
+            found.intact.add(name)
+        else:
+            found.edited.add(name)
+    expected = [Claim(prefix / name, prefix) for name in unrecorded]
+    found.intact.update(_claims_by_name(prefix, expected).keys() - found.edited)
+    found.intact.update(_bytecode_of(prefix, found.intact | found.edited))
+    return found
+
+
+def write_receipt(prefix: Path, drafts: Iterable[Path]) -> None:
+    """`drafts` are gpuenv's own files, which move to the top of the prefix afterwards."""
+    hashes = {draft.name: sha256_of(draft) for draft in drafts}
+    recorded = _claims_by_name(prefix, [*_conda_claims(prefix), *_pip_claims(prefix)])
+    installed = [name for name in sorted(recorded) if not name.endswith(".pyc")]
+    receipt = Receipt(written=hashes, installed=(*installed, ACTIVATE))
+    (prefix / RECEIPT).write_text(json.dumps(receipt.model_dump()))
+
+
+def missing_files(prefix: Path, lock: Lock) -> list[str]:
+    """The installed files that are gone. Without a receipt, only Python packages can tell."""
+    missing = []
+    paths = [prefix / name for name in _receipt(prefix).installed]
+    if not paths:
+        paths = [claim.path for claim in _pip_claims(prefix) if claim.path.suffix != ".pyc"]
+        sites = [str(site) for site in sites_in(prefix)]
+        for package in lock.pip:
+            if not list(distributions(name=package.name, path=sites)):
+                missing.append(f"{package.name}'s dist-info")
+    return missing + [os.path.relpath(path, prefix) for path in paths if not os.path.lexists(path)]
+
+
+def belongs_to_user(prefix: Path, name: str) -> bool:
+    """Whether the receipt shows that gpuenv did not write this file as it now is."""
+    path, written = prefix / name, _receipt(prefix).written
+    return bool(written) and path.is_file() and written.get(name) != sha256_of(path)
+
+
+def _receipt(prefix: Path) -> Receipt:
+    try:
+        return Receipt(**json.loads((prefix / RECEIPT).read_bytes()))
+    except _DAMAGED:
+        return Receipt(written={}, installed=())
+
+
+def _claims(prefix: Path) -> Iterator[Claim]:
+    yield from _conda_claims(prefix)
+    yield from _pip_claims(prefix)
+    yield Claim(prefix / RECEIPT, prefix / RECEIPT)
+    written = _receipt(prefix).written
+    for name, sha256 in written.items():
+        yield Claim(prefix / name, prefix / RECEIPT, sha256)
+    if not written:  # the first release of gpuenv left no receipt
+        yield Claim(prefix / ACTIVATE, prefix / STAMP)
+    for name in MARKERS:
+        yield Claim(prefix / name, prefix / name)
+
+
+def _conda_claims(prefix: Path) -> Iterator[Claim]:
+    for folder in (prefix / CONDA_META, prefix / HIDDEN_CONDA_META):
+        for name in ("history", "state"):
+            yield Claim(folder / name, folder / name)
+        for record in folder.glob("*-*-*.json"):
+            with suppress(*_DAMAGED):
+                table = json.loads(record.read_bytes())
+                entries = {name: {"_path": name} for name in table["files"]}
+                for entry in table.get("paths_data", {}).get("paths", ()):
+                    entries[entry["_path"]] = entry
+                yield Claim(record, record)
+                for name, entry in entries.items():
+                    sha256 = entry.get("sha256_in_prefix") or entry.get("sha256")
+                    yield Claim(prefix / name, record, sha256, entry.get("path_type") == "softlink")
+
+
+def _pip_claims(prefix: Path) -> Iterator[Claim]:
+    for site in sites_in(prefix):
+        for record in site.glob("*.dist-info/RECORD"):
+            with suppress(*_DAMAGED):
+                rows = csv.reader(record.read_text("utf-8").splitlines())
+                for name, digest, *_ in filter(None, rows):
+                    yield Claim(site / name, record, _sha256_in(digest))
+                yield Claim(record, record)
+        for record in site.glob("*.egg-info/installed-files.txt"):  # pip's, before wheels
+            with suppress(*_DAMAGED):
+                for name in record.read_text("utf-8").splitlines():
+                    yield Claim(record.parent / name, record)
+                yield Claim(record, record)
+
+
+def _sha256_in(digest: str) -> str | None:
+    algorithm, _, value = digest.partition("=")
+    with suppress(ValueError):
+        if algorithm == "sha256":
+            return base64.urlsafe_b64decode(value + "==").hex()
+    return None
+
+
+def _claims_by_name(prefix: Path, claims: Iterable[Claim]) -> dict[str, list[Claim]]:
+    """Those on files that exist and really lie in the prefix, whatever links lead to them."""
+    real_folder = cache(os.path.realpath)
+    found: dict[str, list[Claim]] = {}
+    for claim in claims:
+        with suppress(OSError, ValueError):
+            path = Path(real_folder(claim.path.parent), claim.path.name)
+            name = path.relative_to(prefix).as_posix()
+            if path.is_symlink() or path.is_file():
+                found.setdefault(name, []).append(claim)
+    return found
+
+
+def _holds(claim: Claim, path: Path) -> bool:
+    """Whether the file is as the record describes it. With no hash, its date has to tell."""
+    if claim.is_link or path.is_symlink():
+        return claim.is_link and path.is_symlink()
+    if path.suffix == ".pyc":  # Python rewrites these
+        return True
+    try:
+        if claim.sha256:
+            return sha256_of(path) == claim.sha256
+        return path.stat().st_mtime_ns <= claim.record.stat().st_mtime_ns
+    except OSError:
+        return False
+
+
+def _bytecode_of(prefix: Path, names: set[str]) -> Iterator[str]:
+    folders = {Path(name).parent for name in names if name.endswith(".py")}
+    for folder in folders:
+        compiled = prefix / folder / "__pycache__"
+        if compiled.is_symlink():
+            continue
+        for path in compiled.glob("*.pyc"):
+            source = folder / f"{path.name.partition('.')[0]}.py"
+            if source.as_posix() in names:
+                yield path.relative_to(prefix).as_posix()

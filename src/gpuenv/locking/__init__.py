@@ -1,0 +1,1 @@
+"""From a solved stack to a lock, with uv and py-rattler."""

@@ -1,0 +1,99 @@
+"""Words for what a lock could not do, or did in another way than asked."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from gpuenv.formats.lock import Lock, LockMetadata
+from gpuenv.index.load import Index
+from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.pypi import Resolution
+from gpuenv.model.issue import NOTE, Issue, reported
+from gpuenv.model.recipe import Pin
+from gpuenv.model.report import Stack
+from gpuenv.text import listed, without_credentials
+
+LONGEST_REASONING = 420
+
+
+def stack_name(stack: Stack) -> str:
+    frameworks = listed(f"{pin.name} {pin.version}" for pin in stack.frameworks)
+    return f"{frameworks} on Python {stack.python}" if stack.python else frameworks
+
+
+def conflict(found: Conflict, stack: Stack) -> str:
+    """Who collides with which pin of the stack, why that pin is there, and the resolver's words."""
+    theirs = [pin.spec for pin in found.involved if pin.role == "user"]
+    ours = [pin for pin in found.involved if pin.role not in ("user", "python")]
+    if theirs:
+        sentences = [f"{listed(theirs[:5])} cannot be installed with {stack_name(stack)}."]
+    else:
+        sentences = [f"The {found.side} packages of {stack_name(stack)} cannot be resolved."]
+    sentences += [_why(pin) for pin in ours[:3] if pin.role != "framework" or "<0" in pin.spec]
+    resolver = "uv" if found.side == "pip" else "py-rattler"
+    sentences.append(f"{resolver} says: {_gist(found, ours)}")
+    return without_credentials(" ".join(sentences))
+
+
+def notes(about: LockMetadata, resolution: Resolution) -> Iterator[Issue]:
+    unlocked = [entry.requirement for entry in about.unlocked]
+    if unlocked:
+        yield note(
+            f"Not locked: {listed(unlocked)}. `gpuenv install` builds "
+            f"{'it' if len(unlocked) == 1 else 'them'} last, without build isolation."
+        )
+    if resolution.unread:
+        yield note(
+            f"The dependencies of {without_credentials(listed(resolution.unread))} could not be "
+            "read here. Those that the lock lacks are resolved at installation."
+        )
+    for name in about.left_out:
+        yield note(
+            f"A package requires {name}, which would overwrite the GPU build. It is left out: the "
+            "GPU build serves, although `pip check` misses it."
+        )
+    later = {entry.source.name for entry in about.unlocked if entry.source}
+    built = [
+        f"{p.name} {p.version}"
+        for p in resolution.packages
+        if p.name in resolution.sources.keys() - later
+    ]
+    if built:
+        yield note(
+            f"Built from source at installation, having no wheel that fits: {listed(built)}."
+        )
+
+
+def strangers(lock: Lock, index: Index) -> Iterator[Issue]:
+    """Frameworks that came in as dependencies, and so were not chosen for the GPU."""
+    ours = [index.framework_called(pin.name) for pin in lock.about.stack.frameworks]
+    for package in lock.pip:
+        framework = index.framework_called(package.name)
+        if not framework or framework in ours or framework.companion_of:
+            continue
+        if package.name in framework.packages:
+            yield note(
+                f"A package brings {package.name} {package.version}, which may not suit the GPU. "
+                f"Add --framework {framework.short} to have it solved too."
+            )
+
+
+def note(message: str) -> Issue:
+    return reported("python-dependency", NOTE, message)
+
+
+def _why(pin: Pin) -> str:
+    banned = re.search(r"<0(\.0a0)?$", pin.spec)
+    what = f"cannot have {pin.name}" if banned else f"needs {pin.spec}"
+    return f"The stack {what}: {pin.why.rstrip('.')}."
+
+
+def _gist(found: Conflict, ours: Iterable[Pin]) -> str:
+    """Of a long derivation, the sentence in which a package meets the stack, else the last."""
+    text = " ".join(re.sub(r"[│├└─╰▶]+|\(\d+\)", " ", str(found)).split())
+    text = re.sub(r"\{.*?\}", "", text)  # markers
+    if len(text) > LONGEST_REASONING and found.side == "pip":
+        sentences = re.split(r"(?<=\.) (?=Because|And because)", text)
+        names = [pin.name for pin in ours]
+        telling = [s for s in sentences if any(Conflict(s, "pip").mentions(n) for n in names)]
+        text = (telling or sentences[-1:])[0].replace("And because", "Because")
+    return text if len(text) <= LONGEST_REASONING else f"{text[:LONGEST_REASONING]}..."

@@ -1,0 +1,123 @@
+"""Getting a lock's files from wherever this user's settings say that they are."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from gpuenv.errors import OutsideError
+from gpuenv.formats.lock import CondaPackage, Package
+from gpuenv.locking.workspace import Workspace, on_disk
+from gpuenv.network import pages
+from gpuenv.network.addresses import is_on_pypi
+from gpuenv.network.download import download, sha256_of
+from gpuenv.network.http import shown
+from gpuenv.network.parallel import in_parallel
+from gpuenv.network.settings import PUBLIC_INDEX, public_channel_url
+from gpuenv.text import listed
+
+Files = dict[str, Path]  # by sha256
+
+
+class Fetcher:
+    """`channels`, `indexes` and `find_links` are the lock's own, before any mirror."""
+
+    def __init__(
+        self,
+        work: Workspace,
+        channels: Sequence[str] = (),
+        indexes: Sequence[str] = (),
+        find_links: Sequence[str] = (),
+    ) -> None:
+        self._work, self._settings = work, work.settings
+        self._channels, self._indexes, self._find_links = channels, indexes, find_links
+        self._links = cache(lambda page: pages.links(work.pip_client, page))
+
+    def cached(self, packages: Sequence[Package]) -> Files:
+        """The files in the cache, downloading those that are missing or damaged."""
+        paths = {
+            package.sha256: self._place(package.sha256, package.filename) for package in packages
+        }
+        whole = in_parallel(lambda one: _is_whole(paths[one.sha256], one.sha256), packages)
+        missing = [one for one, is_whole in zip(packages, whole, strict=True) if not is_whole]
+        if missing:
+            self._work.progress.step(f"Downloading {len(missing)} of {len(packages)} files")
+            in_parallel(lambda package: self.fetch(package, paths[package.sha256]), missing)
+        return paths
+
+    def fetch(self, package: Package, target: Path) -> None:
+        """Make `target` the package's file. Whatever is there already is checked, not trusted."""
+        with (
+            on_disk(f"save {package.filename} in {target.parent}"),
+            self._work.exclusive(package.sha256, package.filename),
+        ):
+            if _is_whole(target, package.sha256):
+                return
+            failures = []
+            for url in self._addresses(package):
+                try:
+                    self._download(url, target, package.sha256, isinstance(package, CondaPackage))
+                    return
+                except OutsideError as failure:
+                    failures.append(failure)
+            searched = listed(map(shown, self._pages(package))) or "your settings' indexes"
+            raise (failures or [OutsideError(f"{package.filename} is not on {searched}")])[0]
+
+    def keep(self, url: str, sha256: str | None, *, conda: bool = False) -> tuple[str, Path]:
+        """Cache the file at an address that a resolver gave. Its sha256 may not be known yet."""
+        filename = pages.filename_of(url)
+        key = sha256 or hashlib.sha256(shown(url).encode()).hexdigest()
+        path = self._place(key, filename)
+        with on_disk(f"save {filename} in {path.parent}"), self._work.exclusive(key, filename):
+            if sha256 and _is_whole(path, sha256):
+                return sha256, path
+            found = self._download(url, path, sha256, conda)
+            return found, path.replace(self._place(found, filename))
+
+    def offered(self, project: str) -> list[pages.Link]:
+        """Every file of a project on the indexes in use."""
+        indexes = [*self._settings.index_urls, *map(self._settings.mirrored, self._indexes)]
+        return [link for url in indexes for link in self._links(pages.project_page(url, project))]
+
+    def _place(self, sha256: str, filename: str) -> Path:
+        return self._work.cache("files", sha256[:32]) / filename
+
+    def _download(self, url: str, target: Path, sha256: str | None, conda: bool) -> str:
+        client = self._work.conda_client if conda else self._work.pip_client
+        with self._work.progress.transfer(target.name) as advance:
+            return download(client, url, target, sha256, advance)
+
+    def _addresses(self, package: Package) -> Iterator[str]:
+        """Where to try, in order. A user who has a mirror is never sent past it."""
+        settings, url = self._settings, package.url
+        if isinstance(package, CondaPackage):
+            moves = {
+                public_channel_url(name): settings.channel_url(name) for name in self._channels
+            }
+            start = next((start for start in moves if url.startswith(start)), None)
+            yield moves[start] + url[len(start) :] if start else url
+            return
+        if is_on_pypi(url):
+            direct = settings.index_url == PUBLIC_INDEX
+        else:
+            vendors = [*self._indexes, *self._find_links]
+            unmirrored = all(settings.mirrored(vendor) == vendor for vendor in vendors)
+            direct = unmirrored or settings.mirrored(url) != url
+        if direct and not settings.no_index:
+            yield settings.mirrored(url)
+        for page in self._pages(package):
+            yield from (link.url for link in self._links(page) if link.filename == package.filename)
+        if not is_on_pypi(url) and (settings.no_index or not direct):
+            yield settings.mirrored(url)
+
+    def _pages(self, package: Package) -> list[str]:
+        settings = self._settings
+        own = [pages.project_page(url, package.name) for url in settings.index_urls]
+        own = [*settings.find_links, *own]
+        vendors = [pages.project_page(url, package.name) for url in self._indexes]
+        vendors = [*map(settings.mirrored, [*vendors, *self._find_links])]
+        return own + vendors if is_on_pypi(package.url) or settings.no_index else vendors + own
+
+
+def _is_whole(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256

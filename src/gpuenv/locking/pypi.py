@@ -1,0 +1,237 @@
+"""Resolving Python packages for a target with uv, and choosing one file of each."""
+
+import re
+import sys
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import tomli_w
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_sdist_filename
+
+from gpuenv.errors import InputError, OutsideError
+from gpuenv.formats.lock import Package
+from gpuenv.locking import sources, uv
+from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.fetcher import Fetcher
+from gpuenv.locking.wheels import WheelTarget, is_compiled
+from gpuenv.locking.workspace import Workspace
+from gpuenv.network.addresses import public_address
+from gpuenv.network.config_files import tomllib
+from gpuenv.network.http import shown
+from gpuenv.network.pages import Link, filename_of
+from gpuenv.network.parallel import in_parallel
+
+MAX_ROUNDS = 200
+
+_UNBUILT = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`")
+
+
+class PipRequest(NamedTuple):
+    requirements: tuple[str, ...]
+    target: WheelTarget
+    least_glibc: str | None = None  # what the stack's own wheels need
+    constraints: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    # Paths and repositories. Their dependencies are locked if uv can learn them.
+    unpinnable: tuple[str, ...] = ()
+    # Names that count as installed in these versions, and are never installed.
+    provided: Mapping[str, str] = MappingProxyType({})
+    prefer: Mapping[str, str] = MappingProxyType({})  # name → version
+    fresh: bool = False
+
+
+class Resolution(NamedTuple):
+    packages: tuple[Package, ...]
+    sources: Mapping[str, sources.Source]  # of each package that has no wheel for the target
+    provided: tuple[str, ...]  # those of PipRequest.provided that something asked for
+    unread: tuple[str, ...]  # those of PipRequest.unpinnable whose dependencies are not locked
+    wheels_for: Mapping[str, set[str]]  # of those sources, the Pythons that do have a wheel
+
+
+def resolve(request: PipRequest, work: Workspace) -> Resolution:
+    """Raises Conflict if the requirements cannot all hold."""
+    with work.scratch() as folder:
+        return _Resolver(request, work, folder).resolve()
+
+
+class _Resolver:
+    """Asks uv again and again, each time knowing one thing more that uv would not work out."""
+
+    def __init__(self, request: PipRequest, work: Workspace, folder: Path) -> None:
+        self._request, self._work, self._folder = request, work, folder
+        self._fetcher = Fetcher(work, (), request.indexes, request.find_links)
+        self._constraints = [*request.constraints]
+        self._constraints += [_stand_in(*pair, folder) for pair in request.provided.items()]
+        self._unpinnable = [*request.unpinnable]
+        self._wheel_only: list[str] = []
+        self._wheel_sought: set[str] = set()
+        self._metadata: dict[tuple[str, str], Sequence[str]] = {}
+
+    def resolve(self) -> Resolution:
+        for _ in range(MAX_ROUNDS):
+            try:
+                entries = self._compile()
+            except uv.UvFailed as failure:
+                self._learn_from(failure)
+                continue
+            pinned = [entry for entry in entries if self._is_pinned(entry)]
+            if not any(map(self._can_improve, pinned)):
+                return self._finish(pinned, {entry["name"] for entry in entries})
+        raise OutsideError(f"uv found no usable set of packages in {MAX_ROUNDS} rounds")
+
+    def _compile(self) -> list[dict[str, Any]]:
+        request, folder = self._request, self._folder
+        # uv keeps the versions that it finds in its output file.
+        kept = [{"name": name, "version": version} for name, version in request.prefer.items()]
+        metadata = [
+            {"name": name, "version": version, "requires-dist": [*requires]}
+            for (name, version), requires in self._metadata.items()
+        ]
+        files = {
+            "requirements.in": "\n".join(
+                [*map(self._reachable, request.requirements), *self._unpinnable]
+            ),
+            "constraints.txt": "\n".join(self._constraints),
+            "uv.toml": tomli_w.dumps({"dependency-metadata": metadata}),
+            "pylock.toml": tomli_w.dumps(
+                {"lock-version": "1.0", "created-by": "", "packages": kept}
+            ),
+        }
+        for name, text in files.items():
+            (folder / name).write_text(text, "utf-8")
+        arguments = ["compile", "requirements.in", "-c", "constraints.txt", "-o", "pylock.toml"]
+        arguments += ["--no-sources", "--python", sys.executable]
+        arguments += ["--python-version", request.target.python]
+        arguments += ["--python-platform", request.target.uv_platform(request.least_glibc)]
+        arguments += [f"--only-binary={name}" for name in self._wheel_only]
+        arguments += ["--upgrade"] if request.fresh else []
+        where = uv.sources(self._work.settings, request.indexes, request.find_links)
+        uv.run("resolve the Python packages", arguments, where, self._work, folder)
+        return [*tomllib.loads((folder / "pylock.toml").read_text("utf-8")).get("packages", ())]
+
+    def _reachable(self, text: str) -> str:
+        url = Requirement(text).url
+        return text.replace(url, self._work.settings.mirrored(url)) if url else text
+
+    def _learn_from(self, failure: uv.UvFailed) -> None:
+        if "No solution found" in failure.report:
+            if refused := re.search(r"index URL \((\S+)\) could not be queried.*", failure.output):
+                raise OutsideError(f"the index {refused[1]} refused: check your login for it")
+            if not self._wheel_only:
+                reasoning = failure.report.partition("\n")[2].replace(self._folder.as_uri(), "")
+                raise Conflict(reasoning.strip().removeprefix("cause:").strip("╰─▶ "), "pip")
+            self._wheel_only.pop()
+        elif (
+            unbuilt := _UNBUILT.search(failure.report)
+        ) and unbuilt.groups() not in self._metadata:
+            name, version = unbuilt.groups()
+            if not self._seek_wheel(name):
+                self._metadata[name, version] = self._source_of(name, version, failure).requires
+        elif self._unpinnable:
+            named = [line for line in self._unpinnable if shown(line.split()[-1]) in failure.report]
+            self._unpinnable.remove((named or self._unpinnable)[-1])
+        elif "Couldn't parse requirement" in failure.report:
+            raise InputError(str(failure))
+        else:
+            raise failure
+
+    def _source_of(self, name: str, version: str, failure: uv.UvFailed) -> sources.Source:
+        """For a release that cannot be built here: it needs the framework, or an older Python."""
+        for link in self._fetcher.offered(name):
+            try:
+                if str(parse_sdist_filename(link.filename)[1]) == version:
+                    return sources.read(self._fetcher.keep(link.url, link.sha256)[1])
+            except ValueError:
+                continue
+        raise failure
+
+    def _seek_wheel(self, name: str) -> bool:
+        """Turn to other releases of a compiled package, if any has a wheel for the target."""
+        if name in self._wheel_sought:
+            return False
+        self._wheel_sought.add(name)
+        filenames = [link.filename for link in self._fetcher.offered(name)]
+        if not any(is_compiled(f) and self._request.target.rank(f) is not None for f in filenames):
+            return False
+        self._wheel_only.append(name)
+        return True
+
+    def _is_pinned(self, entry: dict[str, Any]) -> bool:
+        if entry["name"] in self._request.provided:
+            return False
+        if "archive" in entry:  # a wheel by address, unless it is one of the unpinnable
+            return filename_of(entry["archive"].get("url", "")).endswith(".whl") and any(
+                canonicalize_name(Requirement(text).name) == entry["name"]
+                for text in self._request.requirements
+            )
+        return "wheels" in entry or "sdist" in entry
+
+    def _best_file(self, entry: dict[str, Any]) -> Link | None:
+        """The best wheel, else the source."""
+        if "archive" in entry:
+            return self._link(entry["archive"])
+        rank = self._request.target.rank
+        wheels = [(rank(link.filename), link) for link in map(self._link, entry.get("wheels", ()))]
+        usable = sorted((place, link.url, link) for place, link in wheels if place is not None)
+        if usable:
+            return usable[0][-1]
+        source_allowed = "sdist" in entry and entry["name"] not in self._wheel_only
+        return self._link(entry["sdist"]) if source_allowed else None
+
+    def _link(self, file: dict[str, Any]) -> Link:
+        url = file.get("url") or (self._folder / file["path"]).resolve().as_uri()
+        return Link(filename_of(url), url, file.get("hashes", {}).get("sha256"))
+
+    def _can_improve(self, entry: dict[str, Any]) -> bool:
+        file = self._best_file(entry)
+        if file is None:  # uv was told a newer glibc than the target's
+            self._constraints.append(f"{entry['name']}!={entry['version']}")
+            return True
+        return not file.filename.endswith(".whl") and self._seek_wheel(entry["name"])
+
+    def _finish(self, entries: list[dict[str, Any]], names: set[str]) -> Resolution:
+        request, settings = self._request, self._work.settings
+        found: dict[str, sources.Source] = {}
+
+        def package(entry: dict[str, Any]) -> Package:
+            name, file = entry["name"], self._best_file(entry)
+            assert file
+            sha256 = file.sha256
+            if not file.filename.endswith(".whl"):
+                sha256, path = self._fetcher.keep(file.url, sha256)
+                found[name] = sources.read(path)
+            if "archive" in entry:
+                url = settings.unmirrored(shown(file.url))
+            else:
+                url = public_address(file.url, name, settings, request.indexes + request.find_links)
+            sha256 = sha256 or self._fetcher.keep(file.url, None)[0]
+            return Package(name=name, version=entry["version"], url=url, sha256=sha256)
+
+        return Resolution(
+            tuple(in_parallel(package, entries)),
+            found,
+            tuple(sorted(names & request.provided.keys())),
+            tuple(line for line in request.unpinnable if line not in self._unpinnable),
+            {e["name"]: self._pythons_with_wheels(e) for e in entries if e["name"] in found},
+        )
+
+    def _pythons_with_wheels(self, entry: dict[str, Any]) -> set[str]:
+        filenames = (link.filename for link in self._fetcher.offered(entry["name"]))
+        of_release = (name for name in filenames if name.split("-")[1:2] == [entry["version"]])
+        return self._request.target.pythons_served_by(of_release)
+
+
+def _stand_in(name: str, version: str, folder: Path) -> str:
+    """A constraint that makes an empty wheel the only release of a package."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    path = folder / f"{stem}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
+        wheel.writestr(f"{stem}.dist-info/RECORD", "")
+    return f"{name} @ {path.as_uri()}"

@@ -1,0 +1,216 @@
+"""Locking everything around one solved stack."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Unlocked
+from gpuenv.index.load import Index
+from gpuenv.locking import conda, explain, guards, pypi, unlocked, wheels
+from gpuenv.locking.carried import Carried
+from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.workspace import Workspace
+from gpuenv.model.issue import Issue
+from gpuenv.model.recipe import Pin
+from gpuenv.model.requirement import name_of
+from gpuenv.network.http import shown
+from gpuenv.network.settings import PUBLIC_INDEX
+from gpuenv.numbers import num
+from gpuenv.reporting.reports import report_of
+from gpuenv.rules.verdict import Verdict
+
+USUAL_GLIBC = "2.28"  # RHEL 8's
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is the same for every stack that is tried."""
+
+    index: Index
+    installer: str
+    home: Path  # the lock's folder
+    asked: dict[str, Any]  # the fields of About that record the request
+    previous: Lock | None  # whose pins to keep
+    fresh: bool
+    work: Workspace
+
+
+class Locked(NamedTuple):
+    lock: Lock
+    notes: list[Issue]
+    better_pythons: list[str]  # under which nothing would need compiling; newest first
+
+
+class StackLocker:
+    """`carried` is what the user's file adds to the stack."""
+
+    def __init__(self, solved: Verdict, carried: Carried, context: Context) -> None:
+        report = report_of(solved)
+        assert report.recipe and report.stack
+        self._recipe, self._stack = report.recipe, report.stack
+        self._carried, self._context = carried, context
+        self._machine = self._target = report.machine
+        if report.machine.os != "windows" and not report.machine.glibc:
+            glibc = max(USUAL_GLIBC, self._recipe.needs.glibc or "", key=num)
+            self._target = report.machine._replace(glibc=glibc)
+        named = [*self._recipe.channels, *(carried.channels if carried.conda else ())]
+        named += (spec.channel for spec in carried.conda)
+        self._channels = tuple(c for c in dict.fromkeys(named) if c not in ("", "nodefaults"))
+        self._indexes = (*self._recipe.index_urls, *self._lines("--index-url", "--extra-index-url"))
+        self._find_links = (*self._recipe.find_links, *self._lines("--find-links"))
+
+    def every_pin(self) -> list[Pin]:
+        """Whatever a Conflict could blame."""
+        return [
+            *self._pins("conda"),
+            *self._conda_limits(),
+            *self._pins("pip"),
+            *self._pip_limits(),
+            self._python(),
+        ]
+
+    def lock(self) -> Locked:
+        """Raises Conflict if the user's packages do not fit this stack."""
+        packages = self._conda() if self._context.installer == "conda" else ()
+        resolution, later = self._pip(packages)
+        # Of conda's Python packages, pip need not install the same release again.
+        present = {*conda.python_packages(packages).items()}
+        present |= {(entry.source.name, entry.source.version) for entry in later if entry.source}
+        pip = tuple(p for p in resolution.packages if (p.name, p.version) not in present)
+        recipe = self._recipe
+        glibcs = [*map(conda.least_glibc, packages), *(wheels.least_glibc(p.filename) for p in pip)]
+        rivals = guards.rivals(self._stack, recipe, self._context.index)
+        about = LockMetadata(
+            **self._context.asked,
+            packages=len(packages) + len(pip),
+            platform=recipe.platform,
+            python=recipe.python,
+            stack=self._stack,
+            needs=recipe.needs._replace(
+                glibc=max([recipe.needs.glibc or "", *glibcs], key=num) or None
+            ),
+            indexes=tuple(map(shown, self._indexes)),
+            find_links=tuple(shown(url) for url in self._find_links if not url.startswith("file:")),
+            variables={**self._carried.variables, **recipe.variables},
+            system=recipe.system,
+            steps=recipe.steps,
+            unlocked=later,
+            left_out=resolution.provided,
+            rivals=tuple(sorted(rivals)) if later else (),
+        )
+        channels = tuple(map(shown, self._channels)) if packages else ()
+        lock = Lock(about=about, channels=channels, conda=packages, pip=pip)
+        notes = [
+            *explain.notes(about, resolution),
+            *explain.strangers(lock, self._context.index),
+        ]
+        if self._target != self._machine:
+            assumed = f"Locked for glibc {self._target.glibc}; --glibc names the target's own."
+            notes.append(explain.note(assumed))
+        served = [some for p in pip if (some := resolution.wheels_for.get(p.name))]
+        better = sorted(set.intersection(*served), key=num, reverse=True) if served else []
+        return Locked(lock, notes, better)
+
+    def _pins(self, side: str) -> list[Pin]:
+        """What the resolver is asked for. The file's repaired lines replace the recipe's."""
+        ours = self._recipe.pip if side == "pip" else self._recipe.conda
+        if side == "pip":
+            theirs = [Pin(name_of(spec), spec, "user", "") for spec in self._carried.pip]
+        else:
+            theirs = [Pin(spec.name, spec.text, "user", "") for spec in self._carried.conda]
+        names = {pin.name for pin in theirs}
+        return [
+            pin for pin in ours if pin.role != "user" or name_of(pin.name) not in names
+        ] + theirs
+
+    def _lines(self, *options: str) -> list[str]:
+        values = [value for option, value in self._carried.index_lines if option in options]
+        urls = [v if "://" in v else (self._context.home / v).absolute().as_uri() for v in values]
+        return [url for url in urls if url.rstrip("/") != PUBLIC_INDEX.rstrip("/")]
+
+    def _python(self) -> Pin:
+        return Pin("python", f"python={self._recipe.python}", "python", "")
+
+    def _conda_limits(self) -> list[Pin]:
+        limits = guards.conda_guards(self._stack, self._recipe, self._context.index)
+        return [*limits] if self._carried.conda else []
+
+    def _pip_limits(self) -> list[Pin]:
+        theirs = [Pin(name_of(spec), spec, "user", "") for spec in self._carried.constraints]
+        return [*guards.pip_guards(self._stack, self._recipe, self._context.index), *theirs]
+
+    def _conda(self) -> tuple[CondaPackage, ...]:
+        context, pins = self._context, self._pins("conda")
+        limits = self._conda_limits()
+        request = conda.CondaRequest(
+            specs=tuple(pin.spec for pin in pins),
+            channels=self._channels,
+            target=self._target,
+            cuda=self._recipe.needs.cuda,
+            constraints=tuple(pin.spec for pin in limits),
+            prefer=context.previous.conda if context.previous else (),
+            fresh=context.fresh,
+        )
+        with _blaming(pins + limits):
+            return conda.resolve(request, context.work)
+
+    def _pip(self, present: Sequence[CondaPackage]) -> tuple[pypi.Resolution, tuple[Unlocked, ...]]:
+        context, pins = self._context, self._pins("pip")
+        direct = [(entry.text, entry.path) for entry in self._carried.direct]
+        direct += [(pin.spec, None) for pin in pins if unlocked.is_unpinnable(pin.spec)]
+        loose = [unlocked.unpinnable(text, path, context.home) for text, path in direct]
+        if not (pins or loose):
+            return pypi.Resolution((), {}, (), (), {}), ()
+        limits = self._pip_limits()
+        previous = context.previous.files if context.previous else ()
+        python = next((p.version for p in present if p.name == "python"), None)
+        request = pypi.PipRequest(
+            requirements=tuple(pin.spec for pin in pins if not unlocked.is_unpinnable(pin.spec)),
+            # Where the Python is the user's own, it is taken to be the last of its series.
+            target=wheels.WheelTarget(self._target, python or f"{self._recipe.python}.99"),
+            least_glibc=self._recipe.needs.glibc,
+            constraints=tuple(pin.spec for pin in limits),
+            indexes=self._indexes,
+            find_links=self._find_links,
+            unpinnable=tuple(one.line for one in loose),
+            provided=guards.rivals(self._stack, self._recipe, context.index),
+            prefer=conda.python_packages(present)
+            | {p.name: p.version for p in previous if not isinstance(p, CondaPackage)},
+            fresh=context.fresh,
+        )
+        with _blaming([*pins, *limits, self._python()]):
+            resolution = pypi.resolve(request, self._workspace())
+        frameworks = [one for one, _ in guards.frameworks_of(self._stack, context.index)]
+        modules = {name for one in frameworks for name in (one.module, *one.aliases, *one.packages)}
+        built = [*unlocked.extensions(resolution, modules, context.index)]
+        needs = [need for one in loose for need in one.build_requires]
+        needs += [
+            n for e in built if e.source for n in resolution.sources[e.source.name].build_requires
+        ]
+        if tools := unlocked.build_tools(needs, without=modules):
+            kept = {package.name: package.version for package in resolution.packages}
+            request = request._replace(
+                requirements=request.requirements + tools,
+                prefer={**request.prefer, **kept},
+                fresh=False,
+            )
+            with suppress(Conflict):  # the build may well do with the releases that are there
+                resolution = pypi.resolve(request, self._workspace())
+            built = [*unlocked.extensions(resolution, modules, context.index)]
+        return resolution, (*built, *(one.entry for one in loose))
+
+    def _workspace(self) -> Workspace:
+        """As in pip, the file's own --index-url replaces the user's."""
+        work, own = self._context.work, self._lines("--index-url")
+        return Workspace(replace(work.settings, index_url=own[-1]), work.progress) if own else work
+
+
+@contextmanager
+def _blaming(pins: list[Pin]) -> Iterator[None]:
+    try:
+        yield
+    except Conflict as conflict:
+        conflict.involved = tuple(pin for pin in pins if conflict.mentions(pin.name))
+        raise

@@ -1,0 +1,87 @@
+"""Packages that cannot be installed from a hash alone, and are built in a second step."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuenv.formats.lock import Unlocked
+from gpuenv.index.extensions import extension_in
+from gpuenv.index.load import Index
+from gpuenv.locking import sources
+from gpuenv.locking.pypi import Resolution
+from gpuenv.model.requirement import name_of
+from gpuenv.network.folders import path_of
+from gpuenv.text import without_credentials
+
+_PARTS = re.compile(
+    r"(?P<editable>(?:-e|--editable)[\s=]*)?"
+    r"(?:(?P<name>[\w.-]+)(?P<named_extras>\[[^\]]*\])?\s*@\s*(?=[\w+]+:))?"
+    r"(?P<where>.*?)(?P<extras>\[[\w\s,.-]*\])?",
+    re.DOTALL,
+)
+
+
+class Unpinnable(NamedTuple):
+    """A path or a repository."""
+
+    entry: Unlocked
+    line: str  # as uv takes it, from any folder
+    build_requires: tuple[str, ...]
+
+
+def is_unpinnable(text: str) -> bool:
+    """Whether a requirement has an address, other than that of a wheel on a server."""
+    parts = _PARTS.fullmatch(text)
+    assert parts
+    remote_wheel = re.match(r"https?://[^?#]*\.whl($|[?#])", parts["where"])
+    return bool(parts["name"] and not remote_wheel)
+
+
+def unpinnable(text: str, path: Path | None, home: Path) -> Unpinnable:
+    """`text` is a line of a requirements file, and `home` the folder of the lock."""
+    parts = _PARTS.fullmatch(text)
+    assert parts
+    where, editable = parts["where"], bool(parts["editable"])
+    if path is None and not where.startswith("file:"):
+        line = text.removeprefix(parts["editable"] or "")
+        return Unpinnable(Unlocked(requirement=without_secrets(line)), line, sources.SETUPTOOLS)
+    path = path or path_of(where)
+    extras = parts["named_extras"] or parts["extras"] or ""
+    needs = sources.read(path).build_requires if path.is_dir() else sources.SETUPTOOLS
+    if editable and any(need.startswith("hatchling") for need in needs):
+        needs += ("editables",)  # which it asks for only once it runs
+    entry = Unlocked(requirement=path_from(home, path) + extras, local=True, editable=editable)
+    return Unpinnable(entry, path.as_uri() + extras, () if path.suffix == ".whl" else needs)
+
+
+def extensions(
+    resolution: Resolution, modules: Collection[str], index: Index
+) -> Iterator[Unlocked]:
+    """The sources whose build needs one of these frameworks, by module or by distribution."""
+    for package in resolution.packages:
+        if source := resolution.sources.get(package.name):
+            needed = source.imports | {name_of(text) for text in source.build_requires}
+            if extension_in(package.name, index) or not needed.isdisjoint(modules):
+                yield Unlocked(requirement=f"{package.name}=={package.version}", source=package)
+
+
+def build_tools(needs: Iterable[str], without: Collection[str]) -> tuple[str, ...]:
+    """A build without isolation finds its tools in the environment, so they are locked too."""
+    return tuple(dict.fromkeys(need for need in needs if name_of(need) not in without))
+
+
+def without_secrets(text: str) -> str:
+    """The text without the logins and queries of its addresses. SSH's `git@` is no secret."""
+    text = re.sub(r"(://[^\s?#]*)\?[^\s#]*", r"\1", text)
+    return text if "ssh://git@" in text else without_credentials(text)
+
+
+def path_from(home: Path, path: Path) -> str:
+    """The path as a lock in the folder `home` names it."""
+    with suppress(ValueError):  # another drive
+        relative = Path(os.path.relpath(path, home)).as_posix()
+        return relative if relative.split("/")[0] in (".", "..") else f"./{relative}"
+    return path.as_posix()

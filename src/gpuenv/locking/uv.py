@@ -1,0 +1,118 @@
+"""Running uv with the user's settings, and reading its failures."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from uv import find_uv_bin
+
+from gpuenv.errors import OutsideError
+from gpuenv.locking import children
+from gpuenv.locking.workspace import Workspace
+from gpuenv.network.http import shown
+from gpuenv.network.settings import Settings
+from gpuenv.text import without_credentials
+
+# Of uv's own variables, those that change neither what is resolved nor where it is installed.
+_KEPT = re.compile(
+    "UV_(CACHE_DIR|NATIVE_TLS|SYSTEM_CERTS|KEYRING_PROVIDER|COMPILE_BYTECODE|CONCURRENT_.*)"
+)
+_OTHER_ENVIRONMENTS = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
+_SHOWN_LINES = 20
+
+
+class Sources(NamedTuple):
+    """Where uv looks for packages. With no index it stays off the network."""
+
+    indexes: Sequence[str] = ()
+    find_links: Sequence[str] = ()
+
+
+class UvFailed(OutsideError):
+    def __init__(self, doing: str, output: str) -> None:
+        self.output = re.sub(
+            r"https?://\S+", lambda url: shown(url[0]), without_credentials(output)
+        )
+        report = re.split(r"(?m)^(?=error:| *×)", self.output, maxsplit=1)[-1]
+        self.report = re.split(r"(?m)^ *(?:hint|help):", report)[0].strip()
+        lines = [line.rstrip() for line in self.report.splitlines() if line.strip()]
+        if len(lines) > _SHOWN_LINES:
+            lines[2 : 3 - _SHOWN_LINES] = ["  ..."]
+        super().__init__(f"cannot {doing}. uv says:\n" + "\n".join(lines))
+
+
+def sources(settings: Settings, indexes: Sequence[str], find_links: Sequence[str]) -> Sources:
+    """The user's indexes with a lock's own, each through its mirror.
+
+    The user's find-links count only in place of an index: a wheelhouse beside one holds builds for
+    this machine, under the names of PyPI's.
+    """
+    own_links = settings.find_links if settings.no_index else ()
+    return Sources(
+        [*dict.fromkeys([*settings.index_urls, *map(settings.mirrored, indexes)])],
+        [*own_links, *map(settings.mirrored, find_links)],
+    )
+
+
+def run(
+    doing: str,
+    arguments: Sequence[str],
+    where: Sources,
+    work: Workspace,
+    folder: Path,
+    activation: Path | None = None,
+) -> None:
+    """Run `uv pip ARGUMENTS` in a scratch folder, whose uv.toml is its only configuration.
+
+    `activation` is the script of the environment to install into, which lets builds find its
+    compilers. uv links installed files to its cache, so an installation's cache is in `folder`.
+    """
+    (folder / "uv.toml").touch()
+    command = [find_uv_bin(), "pip", *arguments, "--config-file", "uv.toml"]
+    command += ["--index-strategy", "unsafe-best-match"] if where.indexes else ["--no-index"]
+    if activation:
+        command += ["--cache-dir", str(folder / "uv")]
+        command = children.activated(activation, command)
+    done = children.run(
+        command,
+        cwd=folder,
+        env=_variables(where, work),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
+    if done.returncode:
+        raise UvFailed(doing, done.stderr.decode(errors="replace"))
+
+
+def _variables(where: Sources, work: Workspace) -> dict[str, str]:
+    """Addresses travel in variables, where other users of the machine cannot read passwords."""
+    settings, transport = work.settings, work.settings.pip
+    ours = {
+        # Among equal files uv takes the first index's, and the default index comes last.
+        "UV_INDEX": " ".join(where.indexes[:-1]),
+        "UV_DEFAULT_INDEX": "".join(where.indexes[-1:]),
+        "UV_FIND_LINKS": ",".join(url.replace(",", "%2C") for url in where.find_links),
+        "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
+        "UV_HTTP_TIMEOUT": str(max(1, round(settings.timeout))),
+        "UV_HTTP_RETRIES": str(settings.retries),
+        "UV_CACHE_DIR": str(Path(os.environ.get("UV_CACHE_DIR") or work.cache("uv")).absolute()),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_NO_WRAP": "1",
+        "NO_COLOR": "1",
+        "SSL_CERT_FILE": transport.verify if isinstance(transport.verify, str) else "",
+        "SSL_CLIENT_CERT": transport.client_cert if isinstance(transport.client_cert, str) else "",
+    }
+    for scheme in ("http", "https"):
+        ours[f"{scheme.upper()}_PROXY"] = ours[f"{scheme}_proxy"] = transport.proxies.get(
+            scheme, ""
+        )
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _OTHER_ENVIRONMENTS and (not name.startswith("UV_") or _KEPT.fullmatch(name))
+    }
+    return kept | {name: value for name, value in ours.items() if value}

@@ -1,0 +1,82 @@
+"""Which wheels a target can use."""
+
+import re
+from collections.abc import Iterable
+
+from packaging.tags import Tag, compatible_tags, cpython_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from gpuenv.model.machine import Machine
+from gpuenv.numbers import num
+
+_OLD_NAMES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
+_UV_GLIBCS = (17, 28, *range(31, 41))
+
+
+class WheelTarget:
+    def __init__(self, machine: Machine, python: str) -> None:
+        self.machine, self.python = machine, python
+        version = num(python)[:2]
+        interpreter = f"cp{version[0]}{version[1]}"
+        platforms = _platforms(machine)
+        abi = interpreter + ("m" if version < (3, 8) else "")
+        tags = [
+            *cpython_tags(version, [abi], platforms),
+            *compatible_tags(version, interpreter, platforms),
+        ]
+        self._ranks = {tag: rank for rank, tag in enumerate(tags)}
+
+    def rank(self, filename: str) -> int | None:
+        """Lower is better, and None cannot be used. The wheel for the oldest glibc is best."""
+        return min((self._ranks[t] for t in tags_of(filename) if t in self._ranks), default=None)
+
+    def pythons_served_by(self, filenames: Iterable[str]) -> set[str]:
+        """The Pythons for which one of these compiled wheels suits the machine."""
+        platforms = _platforms(self.machine)
+        tags = (tag for name in filenames for tag in tags_of(name) if tag.platform in platforms)
+        return {
+            f"3.{tag.interpreter[3:]}" for tag in tags if re.fullmatch(r"cp3\d+", tag.interpreter)
+        }
+
+    def uv_platform(self, least_glibc: str | None) -> str:
+        """uv knows only some glibcs. Round down, unless the stack itself needs more than that."""
+        if self.machine.os == "windows":
+            return "x86_64-pc-windows-msvc"
+        has, needs = num(self.machine.glibc or "2.0")[1], num(least_glibc or "2.0")[1]
+        below = [minor for minor in _UV_GLIBCS if needs <= minor <= has]
+        above = [minor for minor in _UV_GLIBCS if minor >= has]
+        return f"{self.machine.arch}-manylinux_2_{(below or above[:1] or _UV_GLIBCS)[-1]}"
+
+
+def tags_of(filename: str) -> frozenset[Tag]:
+    try:
+        return parse_wheel_filename(filename)[3]
+    except InvalidWheelFilename:
+        return frozenset()
+
+
+def is_compiled(filename: str) -> bool:
+    return any(tag.platform != "any" for tag in tags_of(filename))
+
+
+def least_glibc(filename: str) -> str:
+    minors = [*_glibc_minors(tag.platform for tag in tags_of(filename))]
+    return f"2.{min(minors)}" if minors else ""
+
+
+def _glibc_minors(platforms: Iterable[str]) -> Iterable[int]:
+    for platform in platforms:
+        if found := re.match(r"manylinux_2_(\d+)", platform):
+            yield int(found[1])
+        elif minor := _OLD_NAMES.get(platform.partition("_")[0]):
+            yield minor
+
+
+def _platforms(machine: Machine) -> list[str]:
+    if machine.os == "windows":
+        return ["win_amd64"]
+    names = []
+    for minor in range(5, min(num(machine.glibc or "2.0")[1], 99) + 1):
+        names += [old for old, same in _OLD_NAMES.items() if same == minor]
+        names.append(f"manylinux_2_{minor}")
+    return [f"{name}_{machine.arch}" for name in (*names, "linux")]

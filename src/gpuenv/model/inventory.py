@@ -1,0 +1,86 @@
+"""What is present, as far as flags, a file, a lock, a log or an environment tells."""
+
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuenv.model.issue import Issue
+from gpuenv.model.requirement import FrameworkRequirement, Requirement
+
+
+class Basis(Enum):
+    """How an inventory is known, which decides what its silence means."""
+
+    STATED = auto()  # by flags, a log or a lock: what is not named is assumed to be right
+    PREDICTED = auto()  # from a file: what is not pinned comes at its newest
+    INSTALLED = auto()  # read from an environment: what is not named is not there
+
+
+class PresentFramework(NamedTuple):
+    """The evidence on one framework, from which gpuenv.checking.identify finds its build."""
+
+    requirement: FrameworkRequirement
+    cuda: str | None = None  # the series that it was compiled for, by its files or build string
+    variant: str = ""  # cpu or gpu, where a name, a build string or its files say so
+    with_wheels: bool = False  # an extra installs NVIDIA's wheels beside it
+    overwritten_by: str | None = None  # a distribution without GPU code that shares its files
+    lacks: str | None = None  # a file or folder of it that is not there
+
+
+class PresentLibrary(NamedTuple):
+    name: str  # cuda, cudnn or nccl
+    version: str | None
+    provider: str  # conda, pip, bundled or system
+    major: int | None = None  # of the CUDA that a wheel's name gives
+
+
+class Binary(NamedTuple):
+    """Code that is known by what it needs, and not as a build of the index."""
+
+    name: str
+    cuda: str | None = None
+    sass: tuple[str, ...] = ()
+    ptx: tuple[str, ...] = ()
+    glibc: str | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class MissingFile(NamedTuple):
+    name: str
+    optional: bool  # only work on several GPUs opens it
+    unreached: Path | None  # the environment's own copy, where the loader does not look
+    instead: str | None  # the environment's file of another version
+
+
+class Shadowing(NamedTuple):
+    """Files that are loaded from outside, although the environment has its own."""
+
+    names: tuple[str, ...]
+    folder: str
+    by: str  # what led there: "LD_LIBRARY_PATH"
+    own_folders: tuple[str, ...]
+
+
+class LoaderTrace(NamedTuple):
+    """What went wrong when a framework was followed to its libraries."""
+
+    damaged: tuple[tuple[str, str], ...] = ()  # a file, and what is wrong with it
+    missing: tuple[MissingFile, ...] = ()
+    shadowed: tuple[Shadowing, ...] = ()
+    lacks_libdevice: bool = False
+
+
+class Inventory(NamedTuple):
+    frameworks: tuple[PresentFramework, ...] = ()
+    python: str | None = None
+    libraries: tuple[PresentLibrary, ...] = ()  # of several of one name, the likeliest first
+    packages: tuple[Requirement, ...] = ()  # the other Python packages
+    basis: Basis = Basis.STATED
+    constraints: tuple[Requirement, ...] = ()  # they hold packages down, and install nothing
+    variables: frozenset[str] = frozenset()  # the names of those that a file sets
+    in_conda: bool = False  # conda makes the environment, and brings setuptools with its Python
+    binaries: tuple[Binary, ...] = ()
+    trace: LoaderTrace | None = None
+    remarks: tuple[Issue, ...] = ()  # what its adapter assumed, or could not tell

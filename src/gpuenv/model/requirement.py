@@ -1,0 +1,188 @@
+"""What is asked of a package, parsed once: a Python requirement, a framework's, or conda's."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from packaging import requirements
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from gpuenv.errors import InputError
+from gpuenv.index.ranges import version
+from gpuenv.model.machine import Machine
+
+ANY = SpecifierSet()
+NOTHING = SpecifierSet("<0")
+
+
+class Requirement(NamedTuple):
+    """A Python requirement."""
+
+    name: str  # canonical
+    specifier: SpecifierSet = ANY
+    extras: tuple[str, ...] = ()
+    marker: Marker | None = None
+    url: str | None = None
+    origin: str = ""  # the line that it comes from: "requirements.txt:3"
+    spelling: str = ""  # the name as it was written
+
+    def __str__(self) -> str:
+        text = self.spelling or self.name
+        if self.extras:
+            text += f"[{','.join(self.extras)}]"
+        text += f" @ {self.url}" if self.url else str(self.specifier)
+        if self.marker:
+            text += f"{' ' if self.url else ''}; {self.marker}"
+        return text
+
+    @property
+    def exact(self) -> str | None:
+        return exact_version(self.specifier)
+
+    def unpinned(self) -> "Requirement":
+        return self._replace(specifier=ANY)
+
+    def overlaps(self, other: "Requirement") -> bool:
+        """Whether the two are for one package, and some version meets both."""
+        return self.name == other.name and not are_disjoint(self.specifier, other.specifier)
+
+
+class FrameworkRequirement(NamedTuple):
+    """One `--framework`, or a line of a file that names a framework."""
+
+    framework: str  # its name in the index
+    releases: SpecifierSet = ANY
+    text: str = ""  # as it would be typed
+    suffix: str | None = None  # of a build: "+cu118", ".post120", "+cpu"; empty for a bare version
+    package: str | None = None  # set when one distribution is meant: "tensorflow" 1.x is CPU
+    extras: tuple[str, ...] = ()
+    origin: str = ""  # the line that it comes from; empty for a flag
+    by_conda: bool = False
+    url: str | None = None  # the address or path from which a file installs it
+
+    def admits(self, release: str) -> bool:
+        return admits(self.releases, release)
+
+    def any_build(self) -> "FrameworkRequirement":
+        """The same releases, with the choice of build left to the solver."""
+        text = re.sub(r"\[.*\]", "", self.text).replace(self.suffix or "\0", "")
+        return FrameworkRequirement(self.framework, self.releases, text)
+
+
+class CondaSpec(NamedTuple):
+    """A match spec, or an installed package: `CondaSpec("pytorch", SpecifierSet("==1.11.0"))`."""
+
+    name: str
+    specifier: SpecifierSet = ANY  # left open where the version has no form in PEP 440, as `9e`
+    build: str = ""
+    channel: str = ""
+    text: str = ""  # as it was written
+
+    @property
+    def pinned(self) -> str | None:
+        """The leading numbers that the spec fixes: "10.2" for `=10.2`, None for `>=10`."""
+        found = re.fullmatch(r"==(\d+(?:\.\d+)*)(\.\*)?", str(self.specifier))
+        return found[1] if found else None
+
+
+@lru_cache(maxsize=16384)
+def parse(text: str) -> Requirement:
+    """Raises ValueError for what is not PEP 508."""
+    parsed = requirements.Requirement(text)
+    return Requirement(
+        canonicalize_name(parsed.name),
+        parsed.specifier,
+        tuple(sorted(parsed.extras)),
+        parsed.marker,
+        parsed.url,
+        spelling=parsed.name,
+    )
+
+
+def exactly(name: str, number: str) -> Requirement:
+    """Raises ValueError for a number that is no version."""
+    return Requirement(canonicalize_name(name), SpecifierSet(f"=={version(number)}"))
+
+
+def either(choices: Iterable[SpecifierSet]) -> SpecifierSet:
+    """conda's and Poetry's `a|b`. Where PEP 440 cannot say that, the last choice stands for it."""
+    *earlier, last = choices
+    union = last.to_range()
+    for choice in earlier:
+        union |= choice.to_range()
+    return (union.to_specifier_set() or last) if earlier else last
+
+
+def name_of(spec: str) -> str:
+    """The canonical name at the start of one of our own pins, be it pip's or conda's."""
+    return canonicalize_name(re.split(r"[^\w.-]", spec.rpartition("::")[2], maxsplit=1)[0])
+
+
+def exact_version(specifier: SpecifierSet) -> str | None:
+    for clause in specifier:
+        if clause.operator in ("==", "===") and "*" not in clause.version:
+            return clause.version
+    return None
+
+
+@lru_cache(maxsize=65536)
+def admits(specifier: SpecifierSet, number: str) -> bool:
+    return specifier.contains(version(number), prereleases=True)
+
+
+@lru_cache(maxsize=4096)
+def are_disjoint(first: SpecifierSet, second: SpecifierSet) -> bool:
+    return bool(first and second) and (first & second).is_unsatisfiable()
+
+
+def collisions(
+    first: Iterable[Requirement], second: Iterable[Requirement]
+) -> Iterator[tuple[Requirement, Requirement]]:
+    """The pairs that no version can meet."""
+    by_name: dict[str, list[Requirement]] = {}
+    for requirement in second:
+        by_name.setdefault(requirement.name, []).append(requirement)
+    for one in first:
+        for other in by_name.get(one.name, ()):
+            if not one.overlaps(other):
+                yield one, other
+
+
+def depends_on_python(marker: Marker | None) -> bool:
+    return "_version" in str(marker or "")
+
+
+def holds(marker: Marker | None, machine: Machine, python: str | None) -> bool:
+    """Whether a marker holds on the target. One about Python needs `python` to hold."""
+    if marker is None:
+        return True
+    if python is None and depends_on_python(marker):
+        return False
+    try:
+        return marker.evaluate(marker_environment(machine, python or "3"))
+    except (ValueError, KeyError) as error:
+        raise InputError(f"cannot evaluate the marker {marker}") from error
+
+
+def marker_environment(machine: Machine, python: str) -> dict[str, str]:
+    """Every marker variable, so that none is taken from the host."""
+    windows = machine.os == "windows"
+    windows_machine = "AMD64" if machine.arch == "x86_64" else "ARM64"
+    newest_patch = f"{python}.99"
+    return {
+        "implementation_name": "cpython",
+        "implementation_version": newest_patch,
+        "os_name": "nt" if windows else "posix",
+        "platform_machine": windows_machine if windows else machine.arch,
+        "platform_python_implementation": "CPython",
+        "platform_release": "0",
+        "platform_system": "Windows" if windows else "Linux",
+        "platform_version": "",
+        "python_full_version": newest_patch,
+        "python_version": python,
+        "sys_platform": "win32" if windows else "linux",
+        "extra": "",
+    }

@@ -1,0 +1,1 @@
+"""A project's own dependency file: the Manifest that it makes, and its repair."""

@@ -1,0 +1,118 @@
+"""Which lines of a file are its GPU stack, and which frameworks they ask for."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from gpuenv.checking import conda
+from gpuenv.checking.indexes import is_vendors
+from gpuenv.errors import InputError
+from gpuenv.formats.entry import Entry, Kind, refusal
+from gpuenv.index.load import Index
+from gpuenv.index.records import CondaName, Framework
+from gpuenv.model.requirement import ANY, FrameworkRequirement
+from gpuenv.specs import parse_framework
+
+_PACKAGES = (Kind.PIP, Kind.DIRECT, Kind.CONDA, Kind.CONSTRAINT)
+
+
+def meaning(entry: Entry, index: Index) -> CondaName:
+    if entry.kind is Kind.CONDA:
+        return conda.meaning(entry.spec, index)
+    return conda.meaning(entry.spec._replace(name=entry.name), index)
+
+
+def pypi_name(entry: Entry, index: Index) -> str:
+    if entry.kind is not Kind.CONDA:
+        return entry.name
+    return canonicalize_name(meaning(entry, index).stands_for or entry.name)
+
+
+def framework_of(entry: Entry, index: Index) -> Framework | None:
+    """Short aliases such as `tf` are other projects on PyPI."""
+    if entry.kind not in _PACKAGES:
+        return None
+    record = meaning(entry, index)
+    if record.role == "framework":
+        return index.framework_called(record.stands_for)
+    framework = index.framework_called(entry.name)
+    is_its_package = framework and entry.name in (framework.packages or [framework.name])
+    return framework if is_its_package else None
+
+
+def frameworks_in(entries: Sequence[Entry], index: Index) -> list[FrameworkRequirement]:
+    """One for each framework and companion. Of several lines for one, the most telling counts."""
+    lines: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if framework := framework_of(entry, index):
+            lines.setdefault(framework.name, []).append(entry)
+    chosen = {}
+    for name, own in lines.items():
+        if installing := [entry for entry in own if entry.kind is not Kind.CONSTRAINT]:
+            chosen[name] = max(reversed(installing), key=_telling)
+    # tensorflow-cpu beside a GPU framework is there on purpose, for its data loaders or its logs.
+    on_cpu = {
+        name
+        for name, entry in chosen.items()
+        if entry.kind is Kind.PIP and meaning(entry, index).variant == "cpu"
+    }
+    wanted = [name for name in chosen if name not in on_cpu] or list(chosen)
+    return [_requirement(chosen[name], lines[name], index) for name in wanted]
+
+
+def _telling(entry: Entry) -> tuple[bool, ...]:
+    """Later is better. pip runs after conda, and replaces what conda installed."""
+    is_plain = not entry.name.endswith(("-base", "lib"))
+    by_pip = entry.kind is not Kind.CONDA
+    return bool(entry.specifier), by_pip, entry.name.endswith("-gpu"), is_plain
+
+
+def _requirement(entry: Entry, lines: Sequence[Entry], index: Index) -> FrameworkRequirement:
+    by_conda = entry.kind is Kind.CONDA
+    releases, extras = ANY, list[str]()
+    for line in lines:
+        if line.name == entry.name and (line.kind is Kind.CONDA) == by_conda:
+            releases &= line.specifier
+            extras += line.extras
+    record = meaning(entry, index)
+    name = record.stands_for if record.role == "framework" else entry.name
+    if not by_conda and index.framework_called(entry.name):
+        name = entry.name
+    try:
+        wanted = parse_framework(f"{name}[{','.join(extras)}]{_as_flag(releases)}", index)
+    except InputError as error:
+        raise refusal(entry.where, str(error)) from error
+    names_one = not by_conda and entry.name in index.frameworks[wanted.framework].distributions
+    return wanted._replace(
+        package=entry.name if names_one else None,
+        origin=entry.where or "the file",
+        by_conda=by_conda,
+        url=entry.text if entry.kind is Kind.DIRECT else None,
+    )
+
+
+def _as_flag(releases: SpecifierSet) -> str:
+    """For pip, ==2.4 is 2.4.0. After --framework it would be the whole series."""
+    clauses = []
+    for clause in sorted(map(str, releases)):
+        is_short = re.fullmatch(r"(===?|!=|<=|>)\d+(\.\d+)?", clause)
+        clauses.append(clause + ".0" * (2 - clause.count(".")) if is_short else clause)
+    return ",".join(dict.fromkeys(clauses))
+
+
+def module_of(framework: Framework, index: Index) -> str:
+    """The module of a framework, or of the one whose companion it is."""
+    return index.frameworks[framework.companion_of or framework.name].module
+
+
+def is_stack(entry: Entry, modules: Collection[str], index: Index) -> bool:
+    """Whether a solved stack for the frameworks of these modules takes this line's place."""
+    if framework := framework_of(entry, index):
+        return module_of(framework, index) in modules
+    if entry.kind is Kind.CONDA:
+        return meaning(entry, index).role in (*conda.STACK_ROLES, "part")
+    if entry.kind is Kind.OPTION:
+        return entry.name.endswith(("-url", "-links")) and is_vendors(entry.text)
+    return entry.kind in (Kind.PIP, Kind.CONSTRAINT) and index.is_library_wheel(entry.name)

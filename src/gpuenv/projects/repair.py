@@ -1,0 +1,296 @@
+"""The user's file with a solved stack in the place of its own, and a word on each change."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from gpuenv.checking.indexes import suffix_of
+from gpuenv.formats import header
+from gpuenv.formats.entry import Entry, Kind, index_entries, pinned
+from gpuenv.index.records import LIBRARIES
+from gpuenv.model.issue import Issue
+from gpuenv.model.recipe import Pin
+from gpuenv.model.requirement import name_of, parse
+from gpuenv.projects import lines
+from gpuenv.projects.bounds import Bounds
+from gpuenv.projects.project import Project
+from gpuenv.projects.remarks import note
+from gpuenv.rules.verdict import Verdict
+from gpuenv.text import few
+
+OUR_COMMENT = "# gpuenv:"
+
+
+class Repaired(NamedTuple):
+    entries: list[Entry]
+    own: list[Entry]  # those that are the user's and apply on the target, the stack's aside
+    notes: list[Issue]
+
+
+def repair(project: Project, solved: Verdict) -> Repaired:
+    return _Repair(project, solved).run()
+
+
+def as_comment(entry: Entry, line: str = "") -> Entry:
+    """What is left of a line that goes: its comments, and `line` in its place."""
+    comment = "" if entry.comment.startswith(OUR_COMMENT) else entry.comment
+    last = f"{line}  {comment}".strip()
+    section = "conda" if entry.kind is Kind.CONDA else "pip"
+    return Entry(Kind.COMMENT, section, above=(*entry.above, last) if last else entry.above)
+
+
+def joined(ranges: Iterable[SpecifierSet]) -> str:
+    """Ranges that overlap as one. A single release among them says it all."""
+    clauses = dict.fromkeys(clause for one in ranges for clause in sorted(map(str, one)))
+    exact = [clause for clause in clauses if clause.startswith("==") and "*" not in clause]
+    return exact[0] if exact else ",".join(clauses)
+
+
+class _Repair:
+    def __init__(self, project: Project, solved: Verdict) -> None:
+        assert solved.recipe and solved.solution
+        self.project, self.index = project, project.index
+        self.recipe, self.builds = solved.recipe, solved.solution.builds
+        frameworks = (self.index.frameworks[build.framework] for build in self.builds)
+        self.modules = {framework.module for framework in frameworks}
+        self.bounds = Bounds(solved)
+        self.keeps_python = project.allows(self.recipe.python)
+        self.flagged = {one.name: one for one in solved.case.manifest.packages if not one.origin}
+        self.unplaced: dict[tuple[Kind, str], list[Pin]] = {}  # by installer and package
+        for kind, pins in ((Kind.CONDA, self.recipe.conda), (Kind.PIP, self.recipe.pip)):
+            for pin in pins:
+                self.unplaced.setdefault((kind, name_of(pin.name)), []).append(pin)
+        self.roles = {self._role(Entry(Kind.PIP, key[1])): key for key in reversed(self.unplaced)}
+        self.entries: list[Entry] = []
+        self.own: list[Entry] = []
+        self.changed: list[str] = []
+        self.removed: list[str] = []
+        self.moved: list[str] = []
+        self.notes: list[Issue] = []
+        self.constraints = self._usable_constraints()
+        self.stack_ends = 0
+
+    def run(self) -> Repaired:
+        for entry in self._without_header():
+            if entry.kind is Kind.CONSTRAINT:
+                self._constraint(entry)
+            elif entry.name == "--constraint" and entry.path and self.constraints is None:
+                self.entries.append(as_comment(entry, f"# {entry.line}"))
+            elif entry.name == "--require-hashes":
+                self.entries.append(as_comment(entry))
+            elif entry.name == "python" and entry.kind in (Kind.PYTHON, Kind.CONDA, Kind.PIP):
+                self._python(entry)
+            elif lines.is_stack(entry, self.modules, self.index) and not self._still_serves(entry):
+                self._replace(entry)
+            elif not self._applies(entry):
+                self.entries.append(entry)
+            elif entry.kind is Kind.CONDA:
+                self._conda(entry)
+            elif entry.kind in (Kind.PIP, Kind.DIRECT):
+                self._pip(entry)
+            else:
+                self._keep(entry)
+        self._add_the_rest()
+        return Repaired(self.entries, self.own, [*self._summary(), *self.notes])
+
+    def _without_header(self) -> tuple[Entry, ...]:
+        """A file that gpuenv wrote opens with comments about the stack that it had then."""
+        entries = self.project.entries
+        opening = entries[0].above if entries else ()
+        if not opening or not opening[0].startswith(header.MARKER):
+            return entries
+        rest = opening[opening.index("") + 1 :] if "" in opening else ()
+        return (entries[0]._replace(above=rest), *entries[1:])
+
+    def _applies(self, entry: Entry) -> bool:
+        return entry.applies(self.project.machine, self.recipe.python)
+
+    def _keep(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.own.append(entry)
+
+    def _take(self, kind: Kind, name: str) -> list[Pin]:
+        """The recipe's pins for a package, which then count as placed."""
+        return self.unplaced.pop((kind, name), [])
+
+    def _constraint(self, entry: Entry) -> None:
+        """One that has no file of its own joins its package's line, or becomes a line."""
+        if entry not in (self.constraints or ()):
+            return
+        has_line = any(e.kind is Kind.PIP and e.name == entry.name for e in self.project.entries)
+        is_ours = lines.is_stack(entry, self.modules, self.index)
+        comment = entry.comment or f"{OUR_COMMENT} The project had this as a constraint."
+        self._keep(entry._replace(included=entry.included or has_line or is_ours, comment=comment))
+
+    def _python(self, entry: Entry) -> None:
+        pins = self._take(Kind.CONDA, "python")
+        if entry.kind is Kind.CONDA and self.project.only_python == self.recipe.python:
+            self.entries.append(entry)
+        elif pins:
+            self.entries.append(_in_place_of(entry, Kind.CONDA, pins[0]))
+        else:
+            self.entries.append(as_comment(entry))
+
+    def _still_serves(self, entry: Entry) -> bool:
+        """A user's mirror of the vendor's index stays, if it is the solved build's."""
+        suffix = suffix_of(entry.text) if entry.kind is Kind.OPTION else None
+        vendors = (*self.recipe.index_urls, *self.recipe.find_links)
+        is_mirror = all(entry.text.split("/")[2:3] != url.split("/")[2:3] for url in vendors)
+        needed = suffix and any(build.version.endswith(suffix) for build in self.builds)
+        return bool(needed and is_mirror and self._applies(entry))
+
+    def _replace(self, entry: Entry) -> None:
+        """A line of the old stack gives its place and its comments to its successor."""
+        if entry.kind is Kind.OPTION:
+            self.entries.append(as_comment(entry))
+            if entry.text not in (*self.recipe.index_urls, *self.recipe.find_links):
+                self.removed.append(entry.line)
+            return
+        kind, name = self.roles.get(self._role(entry), (Kind.PIP, ""))
+        if not self.unplaced.get((kind, name)) or not self._applies(entry):
+            self.entries.append(as_comment(entry))
+            self.removed.append(entry.line if entry.marker else entry.name)
+            return
+        pin = self.unplaced[kind, name].pop(0)
+        self.entries.append(_in_place_of(entry, kind, pin))
+        self.stack_ends = len(self.entries)
+        if pin.spec != entry.text:
+            by_pip = " from pip" if (entry.kind, kind) == (Kind.CONDA, Kind.PIP) else ""
+            self.changed.append(f"{entry.text} → {pin.spec}{by_pip}")
+
+    def _role(self, entry: Entry) -> str:
+        """One word for the lines that can stand for each other."""
+        if framework := lines.framework_of(entry, self.index):
+            return framework.module
+        role = self.index.conda_name(entry.name).role
+        return role if role in LIBRARIES else entry.name
+
+    def _conda(self, entry: Entry) -> None:
+        name = lines.pypi_name(entry, self.index)
+        by_pip = entry._replace(kind=Kind.PIP, name=name, text=f"{name}{entry.specifier}")
+        if lines.meaning(entry, self.index).role == "dependent":
+            self.moved.append(entry.name)
+            self._pip(by_pip)
+            return
+        if entry.name == "python_abi" and not self.keeps_python:
+            self.entries.append(as_comment(entry))
+            return
+        needed = [
+            pin for pin in self._take(Kind.CONDA, name_of(entry.name)) if pin.spec != pin.name
+        ]
+        if needed and needed[0].spec != entry.text:
+            self.changed.append(f"{entry.text} → {needed[0].spec}")
+            self.entries.append(_in_place_of(entry, Kind.CONDA, needed[0]))
+        elif self._collides(entry, name):
+            # conda may have no release in the range, and pip installs the framework's own choice.
+            self._pip(by_pip, bounded=True)
+        else:
+            self._keep_for_conda(entry, name)
+
+    def _keep_for_conda(self, entry: Entry, name: str) -> None:
+        if "py" in entry.spec.build and not self.keeps_python:
+            entry = entry._replace(text=entry.text.removesuffix(f"={entry.spec.build}"))
+        pins = self.unplaced.get((Kind.PIP, name), [])
+        if entry.text.endswith(entry.name):  # it has no version
+            caps = joined(parse(pin.spec).specifier for pin in pins if pin.role == "remedy")
+            entry = entry._replace(text=entry.text + caps, specifier=SpecifierSet(caps))
+        if name not in self.flagged:  # the solver was told of this pin, but conda installs it
+            pins[:] = (pin for pin in pins if pin.role != "user")
+        self._keep(entry)
+
+    def _pip(self, entry: Entry, *, bounded: bool = False) -> None:
+        """One line for a package: the user's range within the caps, or else the caps alone."""
+        pins = self._take(Kind.PIP, entry.name)
+        if entry.kind is Kind.DIRECT:
+            self._keep(entry)
+            return
+        wanted = parse(entry.text)
+        caps = [parse(pin.spec).specifier for pin in pins if pin.role != "user"]
+        caps += (
+            c.specifier for c in self.constraints or () if c.name == entry.name and not c.included
+        )
+        if entry.name in self.flagged:
+            wanted = self.flagged[entry.name]
+        elif bounded or self._collides(entry, entry.name):
+            caps = [bound.requirement.specifier for bound in self.bounds[entry.name]]
+            wanted = wanted.unpinned()
+        text = str(wanted)
+        if caps and not wanted.url and not wanted.marker:
+            text = str(wanted.unpinned()) + joined([wanted.specifier, *caps])
+        if text != entry.text and not entry.comment:
+            why = next((pin.why for pin in pins if pin.role == "remedy"), "")
+            entry = entry._replace(comment=why and f"{OUR_COMMENT} {why}")
+        self._keep(entry._replace(text=text, specifier=parse(text).specifier))
+
+    def _collides(self, entry: Entry, name: str) -> bool:
+        bound = self.bounds.broken_by(name, entry.specifier) if entry.specifier else None
+        if bound:
+            problem = f"{entry.text} ({entry.where}) collides with {bound.requirement}"
+            self.notes.append(
+                note(f"{problem}, which replaces it: {bound.why}", "python-dependency")
+            )
+        return bound is not None
+
+    def _usable_constraints(self) -> list[Entry] | None:
+        """A constraints file cannot be repaired from here, so one in the way is left out."""
+        solved = {
+            name_of(pin.name): parse(pin.spec) for pin in self.recipe.pip if pin.role != "user"
+        }
+        active = self.project.active(self.recipe.python)
+        constraints = [entry for entry in active if entry.kind is Kind.CONSTRAINT]
+        in_the_way = []
+        for entry in constraints:
+            misses_pin = entry.name in solved and not entry.requirement.overlaps(solved[entry.name])
+            if misses_pin or self.bounds.broken_by(entry.name, entry.specifier):
+                in_the_way.append(f"{entry.text} ({entry.where})")
+        if not in_the_way:
+            return constraints
+        problem = f"The constraints are left out, because the stack cannot meet {few(in_the_way)}"
+        self.notes.append(note(f"{problem}. Mend them to use them again.", "python-dependency"))
+        return None
+
+    def _add_the_rest(self) -> None:
+        rest: list[Entry] = []
+        for (kind, _), pins in self.unplaced.items():
+            rest += (pinned(kind, pin, OUR_COMMENT) for pin in pins)
+        self.entries[self.stack_ends : self.stack_ends] = rest
+        mirrored = {suffix_of(e.text) for e in self.own if e.kind is Kind.OPTION} - {None}
+        indexes = [
+            line
+            for line in index_entries(self.recipe)
+            if suffix_of(line.text) not in mirrored and all(line.text != e.text for e in self.own)
+        ]
+        packages = (at for at, e in enumerate(self.entries) if e.kind in (Kind.PIP, Kind.DIRECT))
+        first = next(packages, 0)
+        if indexes and first == 0 and self.entries[0].where:  # the opening words stay on top
+            indexes[0] = indexes[0]._replace(above=self.entries[0].above)
+            self.entries[0] = self.entries[0]._replace(above=())
+        self.entries[first:first] = indexes
+
+    def _summary(self) -> Iterator[Issue]:
+        name = self.project.path.name
+        if self.changed:
+            yield note(f"Changed from {name}: {'; '.join(self.changed)}.")
+        if self.removed:
+            yield note(f"Removed, because the solved stack takes their place: {few(self.removed)}.")
+        if self.moved:
+            reason = "conda would install a second copy of the framework"
+            yield note(f"Moved to pip, because {reason}: {few(self.moved)}.")
+        if not self.keeps_python:
+            was = self.project.only_python or self.project.pythons
+            yield note(
+                f"Python changes from {was} to {self.recipe.python}. The other pins in {name} may "
+                "have no build for it: `gpuenv lock` finds out."
+            )
+        if any(entry.hashed for entry in self.project.entries):
+            yield note(
+                "The hashes are dropped, because pip wants one for every package or for none. "
+                "`gpuenv lock` makes new ones."
+            )
+
+
+def _in_place_of(old: Entry, kind: Kind, pin: Pin) -> Entry:
+    new = pinned(kind, pin, OUR_COMMENT)
+    comment = "" if old.comment.startswith(OUR_COMMENT) else old.comment
+    return new._replace(where=old.where, above=old.above, comment=comment or new.comment)

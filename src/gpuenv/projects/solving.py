@@ -1,0 +1,168 @@
+"""Solving a project's file: what it asks for stays wherever a working stack allows it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gpuenv.checking.indexes import suffix_of
+from gpuenv.index.load import Index
+from gpuenv.model.issue import NOTE
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.requirement import Requirement, depends_on_python, name_of
+from gpuenv.projects import lines, remarks
+from gpuenv.projects.bounds import Bounds
+from gpuenv.projects.for_pip import losses
+from gpuenv.projects.project import Project
+from gpuenv.projects.repair import repair
+from gpuenv.rules.verdict import Verdict
+from gpuenv.solver.solve import solve
+
+
+def solve_project(project: Project, flags: Manifest) -> Verdict:
+    """The answer, with what it changes in the file. Its case has the manifest that was solved."""
+    verdict = _solve(project, flags)
+    if not verdict.solution:
+        return verdict.adding([remarks.about_commands(project.path)])
+    repaired, index = repair(project, verdict), project.index
+    notes = [*repaired.notes, *remarks.about_secrets(repaired.entries)]
+    if flags.installer == "pip":
+        notes += losses(repaired.entries, index)
+    notes += remarks.about_other_cudas(repaired.own, verdict.solution)
+    notes += remarks.about_extensions(repaired.own, flags, index)
+    notes += remarks.about_compiler(project.entries, flags, index)
+    return verdict.adding(notes)
+
+
+def solves_on(machine: Machine, project: Project, flags: Manifest) -> Verdict:
+    return _solve(replace(project, machine=machine), flags)
+
+
+def essential(manifest: Manifest, index: Index) -> Manifest:
+    """Without the file's packages that no known fault asks about. Their pins can be repaired."""
+    asked = {name_of(text) for q in index.quirks for text in q.when.get("with", "").split("|")}
+    packages = (one for one in manifest.packages if not one.origin or one.name in asked)
+    return manifest._replace(packages=tuple(packages))
+
+
+def as_flags(changed: Manifest, original: Manifest, flags: Manifest) -> Manifest:
+    """What a command with --from must say, for the file's manifest to become the changed one."""
+    packages = []
+    for package in changed.packages:
+        if not package.origin or package not in original.packages:
+            packages.append(package._replace(origin=""))
+    return changed._replace(
+        frameworks=(flags if changed.frameworks == original.frameworks else changed).frameworks,
+        python=(flags if changed.python == original.python else changed).python,
+        packages=tuple(packages),
+    )
+
+
+def _solve(project: Project, flags: Manifest) -> Verdict:
+    """Under the file's Python if that works, and else under any."""
+    failed = None
+    for python in _pythons(project, flags):
+        manifest = project.to_solve(flags, python)
+        if not manifest.frameworks:
+            continue
+        verdict = _with_pins_repaired(project, manifest)
+        if verdict.recipe and python is None:
+            again = project.to_solve(flags, verdict.recipe.python)
+            if again.packages != manifest.packages:  # this Python brings in more, by their markers
+                verdict = _with_pins_repaired(project, again)
+        if verdict.recipe:
+            return _with_own_build(project, flags, verdict)
+        if python is None or not failed:
+            failed = verdict
+    if failed is None:
+        raise project.no_framework()
+    return failed
+
+
+def _pythons(project: Project, flags: Manifest) -> Iterator[str | None]:
+    """The Pythons to try in turn. None leaves the choice to the solver."""
+    if flags.python:
+        yield flags.python
+        return
+    marked = [entry for entry in project.entries if depends_on_python(entry.marker)]
+    by_marker = bool(lines.frameworks_in(marked, project.index))
+    if project.only_python:
+        yield project.only_python
+    elif by_marker or project.pythons:
+        free = project.to_solve(flags)
+        if free.frameworks and not by_marker:
+            recipe = solve(_loosened(free), project.machine, project.index).recipe
+            if not recipe or project.allows(recipe.python):
+                yield None
+        yield from filter(project.allows, project.every_python(flags))
+    yield None
+
+
+def _with_pins_repaired(project: Project, manifest: Manifest) -> Verdict:
+    """The file's pins steer the choice if they can. Those that cannot hold lose their versions."""
+
+    def solved(packages: Iterable[Requirement]) -> Verdict:
+        return solve(manifest._replace(packages=tuple(packages)), project.machine, project.index)
+
+    manifest = manifest._replace(
+        packages=(*manifest.packages, *_capped_in_conda(project, manifest))
+    )
+    verdict, loose = solved(manifest.packages), _loosened(manifest)
+    if _is_sound(verdict) or loose == manifest:
+        return verdict
+    verdict = solved(loose.packages)
+    if not verdict.recipe:
+        return verdict
+    bounds = Bounds(verdict)
+    packages = list(loose.packages)
+    for place, pin in enumerate(manifest.packages):
+        packages[place] = pin
+        # A cap against a mere nuisance gives way to the user's pin.
+        if bounds.broken_by(pin.name, pin.specifier):
+            trial = solved(packages)
+            if not _is_sound(trial) or _releases(trial) != _releases(verdict):
+                packages[place] = loose.packages[place]
+    return solved(packages)
+
+
+def _is_sound(verdict: Verdict) -> bool:
+    faults = (found.code for found in verdict.issues if found.severity != NOTE)
+    return verdict.recipe is not None and "python-dependency" not in faults
+
+
+def _capped_in_conda(project: Project, manifest: Manifest) -> list[Requirement]:
+    """The file's conda packages that some rule asks about, as pip would name them."""
+    names: set[str] = set()
+    for quirk in project.index.quirks:
+        names.update(map(name_of, (*quirk.pins, *quirk.when.get("with", "").split("|"))))
+    names -= {package.name for package in manifest.packages}
+    others = manifest.file.others if manifest.file else ()
+    return [package for package in others if package.name in names and not package.url]
+
+
+def _loosened(manifest: Manifest) -> Manifest:
+    packages = (one.unpinned() if one.origin else one for one in manifest.packages)
+    return manifest._replace(packages=tuple(packages))
+
+
+def _with_own_build(project: Project, flags: Manifest, verdict: Verdict) -> Verdict:
+    """The build that the file names is no constraint, but one that works is not changed."""
+    assert verdict.recipe
+    manifest, written = verdict.case.manifest, project.manifest(flags, verdict.recipe.python)
+    indexes = written.file.indexes if written.file else ()
+    of_index = next(filter(None, (suffix_of(index.url) for index in indexes)), None)
+    frameworks = []
+    for wanted in manifest.frameworks:
+        own = written.wanted(wanted.framework)
+        if own.origin and not own.by_conda and own.framework in project.index.main_frameworks:
+            wanted = wanted._replace(suffix=own.suffix or of_index, extras=own.extras)
+        frameworks.append(wanted)
+    exact = manifest._replace(frameworks=tuple(frameworks))
+    if exact != manifest:
+        kept = solve(exact, project.machine, project.index)
+        if kept.status == "ok" and _releases(kept) == _releases(verdict):
+            return kept
+    return verdict
+
+
+def _releases(verdict: Verdict) -> list[str]:
+    return [build.release for build in verdict.solution.builds] if verdict.solution else []
