@@ -40,6 +40,8 @@ class Options(TypedDict, total=False):
     minor_compat: bool
     strict: bool
     build_tools: bool
+    as_of: str | None
+    no_vendor_indexes: bool
     installer: str  # conda or pip, as --format
 
 
@@ -87,6 +89,8 @@ def _arguments(
         build_tools=options.get("build_tools", False),
         format=installer,
         machine=machine,
+        as_of=options.get("as_of"),
+        no_vendor_indexes=options.get("no_vendor_indexes", False),
     )
     path = options.get("project")
     return flags, machine, index, None if path is None else Path(path)

@@ -3,7 +3,10 @@
 import os
 import re
 import unicodedata
+from calendar import monthrange
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -45,6 +48,8 @@ def make_manifest(
     build_tools: bool = False,
     format: str = "conda",
     machine: Machine | None = None,
+    as_of: str | None = None,
+    no_vendor_indexes: bool = False,
 ) -> Manifest:
     """A checked manifest. A framework among the packages counts like the others."""
     wanted = [parse_framework(text, index) for text in frameworks]
@@ -71,6 +76,8 @@ def make_manifest(
         strict=strict,
         build_tools=build_tools,
         format=format,
+        as_of=None if as_of is None else _day(as_of),
+        no_vendor_indexes=no_vendor_indexes,
     )
 
 
@@ -170,6 +177,18 @@ def _number(library: str, text: str, example: str) -> str:
     if not is_dotted(number):
         raise InputError(f"--{library} {_quoted(text)} is not a version such as {example}")
     return number
+
+
+def _day(text: str) -> str:
+    """A year or a month stands for its last day."""
+    if _plain(text) in ("now", "today"):
+        return "now"
+    found = re.fullmatch(r"(20\d\d)(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?", _plain(text))
+    with suppress(ValueError):
+        if found:
+            year, month = int(found[1]), int(found[2] or 12)
+            return date(year, month, int(found[3] or monthrange(year, month)[1])).isoformat()
+    raise InputError(f"--as-of {_quoted(text)} is not a date such as 2019-06-18, or now")
 
 
 def _plain(text: str) -> str:

@@ -13,6 +13,7 @@ import sys
 from gpuenv.cli.main import main
 
 GPUENV = [sys.executable, "-m", "gpuenv"]
+_WORKING = ("gpuenv.locking.", "gpuenv.installing.", "gpuenv.network.download")
 _EVENTS = ("os.rename", "os.remove", "os.rmdir", "shutil.rmtree", "subprocess.Popen")
 
 # Forking a process that has done its imports halves the time of a run.
@@ -51,7 +52,7 @@ def _stage(frame):
         module = frame.f_globals.get("__name__", "")
         if module.startswith("importlib"):
             return ""
-        if module.startswith((("gpuenv.locking.", "gpuenv.installing."), "gpuenv.network.download")):
+        if module.startswith(_WORKING):
             names.append(frame.f_code.co_name)
         frame = frame.f_back
     return " ".join(reversed(names))

@@ -82,9 +82,7 @@ class RequestFlags(NamedTuple):
     ] = None
     project: Annotated[
         Path | None,
-        _text(
-            "--from", "FILE", "A requirements.txt, environment.yml, pyproject.toml or Dockerfile."
-        ),
+        _text("--from", "PATH", "A repository's folder, or one of its dependency files."),
     ] = None
     packages: Annotated[
         list[str] | None, _text("--with", "REQ", "Another Python package. Repeatable.")
@@ -104,6 +102,13 @@ class RequestFlags(NamedTuple):
     build_tools: Annotated[
         bool, Option("--build-tools", help="Also pin what compiles CUDA extensions.")
     ] = False
+    as_of: Annotated[
+        str | None,
+        _text("--as-of", "DATE", "Take what nothing pins as it was on this day, or `now`."),
+    ] = None
+    no_vendor_indexes: Annotated[
+        bool, Option("--no-vendor-indexes", help="Use only what PyPI and conda-forge supply.")
+    ] = False
 
     def manifest(self, index: Index, machine: Machine | None, format: str = "conda") -> Manifest:
         """What the flags alone ask for, which may be no framework."""
@@ -120,6 +125,8 @@ class RequestFlags(NamedTuple):
             build_tools=self.build_tools,
             format=format,
             machine=machine,
+            as_of=self.as_of,
+            no_vendor_indexes=self.no_vendor_indexes,
         )
 
     def question(self, machine: Machine, format: str = "conda") -> answers.Question:

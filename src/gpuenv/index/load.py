@@ -78,7 +78,9 @@ class Index:
         for companion in self._companions(found):
             found.setdefault(companion.name, companions.as_framework(companion))
         for record in list(found.values()):
-            if not self._are_known([record.fork_of, record.companion_of], found, record.name):
+            if not self._are_known(
+                [record.fork_of, record.companion_of, *record.builds_on], found, record.name
+            ):
                 del found[record.name]
         for folder in self.added:
             with suppress(OSError):
@@ -88,8 +90,9 @@ class Index:
 
     @cached_property
     def main_frameworks(self) -> Mapping[str, Framework]:
-        """Those that are not another's companion."""
-        return {name: one for name, one in self.frameworks.items() if not one.companion_of}
+        """The frameworks proper, without their companions and the other packages."""
+        known = self.frameworks.values()
+        return {one.name: one for one in known if not one.companion_of and not one.is_package}
 
     @per_index
     def framework_called(self, alias: str) -> Framework | None:

@@ -32,6 +32,10 @@ class Framework(NamedTuple):
     by_series: bool = False  # only each series' last release is listed, and stands for the others
     fork_of: str | None = None
     companion_of: str | None = None  # the framework with whose releases it is compiled
+    is_package: bool = False  # no framework, but a package with GPU code: vllm, cupy, flash-attn
+    builds_on: tuple[
+        str, ...
+    ] = ()  # those in this table that are solved along, if it requires them
     any_minor: str | None = None  # a companion's releases that take any CUDA of their own major
     runtime: str = "python"  # the language whose versions `Build.pythons` lists
     arch_variable: str | None = None  # tells its extension builder which GPUs to compile for
@@ -74,6 +78,8 @@ class Build(NamedTuple):
     pythons: tuple[str, ...] = ()
     sass: tuple[str, ...] = ()  # architectures for which its general kernels have machine code
     ptx: tuple[str, ...] = ()
+    least_cc: str | None = None  # its maker's floor, for what compiles on the user's machine
+    from_source: bool = False  # there is no wheel: installing it compiles CUDA code
     cudnn: str | None = None  # compiled against, or brought along
     nccl: str | None = None
     cuda_from: str = "external"  # bundled (in the wheel), pip (required wheels) or external
@@ -252,6 +258,19 @@ class Instance(NamedTuple):
     gpu: str  # as --gpu takes it
     gpu_count: int  # a slice of a GPU counts as one
     source: str = ""
+
+
+class ImportName(NamedTuple):
+    """The project on PyPI that an import is known to come from."""
+
+    module: str  # "cv2", or dotted where several projects share a name: "google.protobuf"
+    package: str  # "opencv-python"
+    also_from: tuple[str, ...] = ()  # other projects that supply it, if a file names one of them
+
+
+class PythonRelease(NamedTuple):
+    series: str  # "3.7"
+    date: str
 
 
 class PciDevice(NamedTuple):

@@ -21,17 +21,20 @@ TABLES: Mapping[str, Table] = {
     "builds": Table(records.Build, attrgetter("key")),  # a folder, with a file for each framework
     "capabilities": Table(records.Capability, attrgetter("cc")),
     "companions": Table(Companion, attrgetter("name", "version")),
+    "conda_builds": Table(records.Build, attrgetter("key", "channel")),  # a folder too
     "conda_names": Table(records.CondaName, attrgetter("role", "names"), first_match=True),
     "drivers": Table(records.Driver, attrgetter("branch")),
     "extensions": Table(records.Extension, attrgetter("name")),
     "frameworks": Table(records.Framework, attrgetter("name")),
     "gpus": Table(records.GpuModel, attrgetter("name", "cc")),  # a name can have several chips
+    "imports": Table(records.ImportName, attrgetter("module")),
     "instances": Table(records.Instance, attrgetter("name")),
     "last_releases": Table(records.LastReleases, attrgetter("name")),
     "libraries": Table(records.Library, attrgetter("key")),
     "loading": Table(records.Loading, attrgetter("module", "os", "releases"), first_match=True),
     "pci": Table(records.PciDevice, attrgetter("id")),
     "proofs": Table(records.Proof, attrgetter("frameworks", "installer", "digest")),
+    "pythons": Table(records.PythonRelease, attrgetter("series")),
     "quirks": Table(records.Quirk, attrgetter("id")),
     "remedies": Table(records.Quirk, attrgetter("id")),
     "signatures": Table(records.Signature, attrgetter("id")),

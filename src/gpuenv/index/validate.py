@@ -18,7 +18,8 @@ from gpuenv.numbers import is_dotted
 _SERIES = r"[0-9]{1,3}\.[0-9]{1,3}"
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 _PATTERNS = {
-    **dict.fromkeys(("cuda_min", "cuda_max", "cc", "cc_min", "pythons", "targets"), _SERIES),
+    **dict.fromkeys(("cuda_min", "cuda_max", "cc", "cc_min", "least_cc"), _SERIES),
+    **dict.fromkeys(("pythons", "targets", "series"), _SERIES),
     **dict.fromkeys(("sass", "ptx"), _SERIES + "[af]?"),
     **dict.fromkeys(("name", "package", "framework", "short", "aliases"), _NAME),
     **dict.fromkeys(("index_url", "find_links", "url"), r"(https?|file)://\S+"),
@@ -32,7 +33,7 @@ _PATTERNS = {
     "severity": "error|warning|note",
     "date": r"[0-9]{4}-[0-9]{2}-[0-9]{2}",
 }
-_FREELY_NAMED = ("gpus", "pci")
+_FREELY_NAMED = ("gpus", "pci", "instances")
 
 
 def check_rows(

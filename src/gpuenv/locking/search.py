@@ -28,7 +28,6 @@ from gpuenv.rules.verdict import Verdict
 from gpuenv.solver import candidates
 from gpuenv.solver.solve import each_solution, solve
 
-OLDEST_PYTHON = "3.6"  # uv's own limit
 MAX_ATTEMPTS = 40  # stacks given to the resolvers
 MAX_STACKS = 400  # stacks looked at
 
@@ -44,7 +43,7 @@ def lock_around(
         raise InputError("this stack has no Python packages: lock it as conda-lock.yml")
     if _is_too_old(best):
         raise InputError(
-            f"locking needs Python {OLDEST_PYTHON} or newer, not {python}. "
+            f"locking needs Python {candidates.OLDEST_LOCKED_PYTHON} or newer, not {python}. "
             "Ask for another with --python, or use `gpuenv solve`."
         )
     search = _Search(best, project, context)
@@ -195,7 +194,7 @@ def _stack(solved: Verdict) -> Stack:
 
 def _is_too_old(solved: Verdict) -> bool:
     python = _stack(solved).python
-    return python is not None and num(python) < num(OLDEST_PYTHON)
+    return python is not None and num(python) < num(candidates.OLDEST_LOCKED_PYTHON)
 
 
 def _without_builds(pins: Iterable[Pin]) -> set[str]:

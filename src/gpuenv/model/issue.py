@@ -58,6 +58,7 @@ class Reason(Enum):
     UNCONFIRMED = auto()
     ONLY_UNCONFIRMED = auto()
     VENDOR_UNKNOWN = auto()
+    FROM_VENDOR = auto()
     # Which build it is.
     ASSUMED_BUILD = auto()
     ASSUMED_PYTHON = auto()

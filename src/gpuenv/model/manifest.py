@@ -36,13 +36,20 @@ class Manifest(NamedTuple):
     minor_compat: bool = False
     strict: bool = False
     build_tools: bool = False
-    format: str = "conda"  # of the file to write: conda, pip or dockerfile
+    format: str = "conda"  # of the file to write: conda, pip, uv or dockerfile
     file: ProjectFile | None = None
+    as_of: str | None = None  # the era of what nothing pins: a day, as "2019-06-18", or "now"
+    no_vendor_indexes: bool = False  # only PyPI and conda-forge, or their mirrors
 
     @property
     def installer(self) -> str:
         """conda, or pip, which leaves to the system what has no wheel."""
-        return "pip" if self.format == "pip" else "conda"
+        return "pip" if self.format in ("pip", "uv") else "conda"
+
+    @property
+    def era(self) -> str | None:
+        """The day after which releases are avoided. None for today."""
+        return None if self.as_of == "now" else self.as_of
 
     def library(self, name: str) -> str | None:
         return {"cuda": self.cuda, "cudnn": self.cudnn, "nccl": self.nccl}[name]

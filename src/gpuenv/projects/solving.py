@@ -54,6 +54,8 @@ def as_flags(changed: Manifest, original: Manifest, flags: Manifest) -> Manifest
         frameworks=(flags if changed.frameworks == original.frameworks else changed).frameworks,
         python=(flags if changed.python == original.python else changed).python,
         packages=tuple(packages),
+        as_of=flags.as_of,
+        build_tools=flags.build_tools,
     )
 
 

@@ -25,6 +25,7 @@ def to_args(manifest: Manifest, machine: Machine, *, counted: bool = True) -> li
         "--cuda": manifest.cuda,
         "--cudnn": manifest.cudnn,
         "--nccl": manifest.nccl,
+        "--as-of": manifest.as_of,
         "--format": None if manifest.format == "conda" else manifest.format,
     }
     for flag, value in values.items():
@@ -34,6 +35,7 @@ def to_args(manifest: Manifest, machine: Machine, *, counted: bool = True) -> li
         "--minor-compat": manifest.minor_compat,
         "--strict": manifest.strict,
         "--build-tools": manifest.build_tools,
+        "--no-vendor-indexes": manifest.no_vendor_indexes,
     }
     return args + [flag for flag, on in switches.items() if on]
 

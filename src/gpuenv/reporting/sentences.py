@@ -37,6 +37,7 @@ PLAIN = {
     " --cuda {subject.cuda}.",
     Reason.VENDOR_UNKNOWN: "The index knows {framework.title}'s own builds for this platform up"
     " to {newest.release}, so it cannot tell about {wanted}.",
+    Reason.FROM_VENDOR: "{subject} comes from {place}, which --no-vendor-indexes rules out.",
     Reason.ASSUMED_BUILD: "Took it to be {subject}, the build for that CUDA. A plain install from"
     " PyPI gives the one for CUDA {plain.cuda}.",
     Reason.ASSUMED_PYTHON: "Assumed Python {python}; --python names another.",

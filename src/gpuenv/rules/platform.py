@@ -7,6 +7,7 @@ from gpuenv.index.records import Build, Framework, Library
 from gpuenv.model.inventory import Binary
 from gpuenv.model.issue import ERROR, Issue, Reason, issue
 from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
 from gpuenv.numbers import num
 
 
@@ -32,3 +33,15 @@ def check_python(build: Build, python: str) -> Iterator[Issue]:
     """conda's channels build for Pythons of their own."""
     if python not in build.pythons and not build.channel:
         yield issue("no-build", ERROR, Reason.PYTHON, subject=build, python=python)
+
+
+def check_origin(subject: Build | Library, manifest: Manifest) -> Iterator[Issue]:
+    """A conda package names its channel unless that is conda-forge."""
+    if not manifest.no_vendor_indexes:
+        return
+    if isinstance(subject, Library):
+        places = [f"the channel {s.partition('::')[0]}" for s in subject.specs if "::" in s]
+    else:
+        places = [] if subject.on_pypi or subject.registry else [subject.origin.address]
+    for place in places[:1]:
+        yield issue("no-build", ERROR, Reason.FROM_VENDOR, subject=subject, place=place)

@@ -49,6 +49,7 @@ def judge(solution: Solution, case: Case) -> list[Issue]:
 def judge_build(build: Build, case: Case) -> Iterator[Issue]:
     """A build and what it brings along, against the machine and the request."""
     yield from platform.check_glibc(build, case.machine)
+    yield from platform.check_origin(build, case.manifest)
     if build.sass or build.ptx:
         yield from _check_code(build, case, with_toolkit=build.cuda_from != "external")
     elif build.framework in case.index.main_frameworks:  # a companion has its framework's GPUs
@@ -103,6 +104,7 @@ def judge_python(build: Build, python: str, case: Case) -> Iterator[Issue]:
 def judge_library(library: Library, case: Case) -> Iterator[Issue]:
     """A shared library against the machine and the request."""
     yield from platform.check_glibc(library, case.machine)
+    yield from platform.check_origin(library, case.manifest)
     yield from _check_gpus(library, case)
     if library.name == "cuda":
         yield from _check_ceiling(library, library.cuda_min, case)

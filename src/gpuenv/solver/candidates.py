@@ -1,14 +1,14 @@
 """What the solver may choose from, in the order of the policy. The rules then judge each."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, timedelta
 from itertools import groupby
 
 from packaging.specifiers import SpecifierSet
 
 from gpuenv.index.load import Index, per_index
 from gpuenv.index.ranges import version
-from gpuenv.index.records import Build, Proof
+from gpuenv.index.records import Build, Proof, PythonRelease
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import FrameworkRequirement, admits, exact_version, name_of
 from gpuenv.numbers import num, series
@@ -16,6 +16,8 @@ from gpuenv.rules.case import Case
 from gpuenv.rules.pairs import meets
 from gpuenv.rules.platform import is_for
 
+OLDEST_LOCKED_PYTHON = "3.6"  # uv's own limit
+_PYTHON_SETTLES = timedelta(days=365)
 _SAME_ROUND_DAYS = 14  # a companion can reach PyPI a few days after its framework
 
 
@@ -81,7 +83,23 @@ def choosable_builds(framework: str, case: Case) -> list[Build]:
     """A build that nobody has seen is chosen only when it is named exactly."""
     wanted = case.manifest.wanted(framework)
     named = exact_version(wanted.releases) and (case.manifest.cuda or wanted.suffix)
-    return [build for build in matching_builds(framework, case) if build.confirmed or named]
+    builds = [build for build in matching_builds(framework, case) if build.confirmed or named]
+    return _by_era(builds, case.manifest.era)
+
+
+def _by_era(builds: list[Build], era: str | None) -> list[Build]:
+    """The releases of the time, newest first. Then the later ones, the nearest series first."""
+    if era is None:
+        return builds
+    dated = [build for build in builds if build.date and build.date <= era]
+    newest = max((version(build.release) for build in dated), default=None)
+    earlier = [build for build in builds if newest and version(build.release) <= newest]
+    # A patch release mends its series and changes no API, so a late one is of the time too.
+    known = {series(build.release) for build in earlier}
+    of_the_time = [build for build in builds if series(build.release) in known]
+    later = [build for build in builds if series(build.release) not in known]
+    later.sort(key=lambda build: num(series(build.release)))
+    return of_the_time + later
 
 
 def _is_named(build: Build, wanted: FrameworkRequirement, index: Index) -> bool:
@@ -127,9 +145,24 @@ def pythons(builds: Sequence[Build], case: Case) -> list[str]:
     """A proven one, then one proven for the same series, then the newest."""
     if case.manifest.python and builds[0].registry is None:
         return [case.manifest.python]
+    if case.manifest.era and builds[0].registry is None:
+        return _pythons_of_the_time(builds[0].pythons, case.manifest.era, case.index)
     exact = {proof.python for proof in proofs_of(builds, case)}
     near = {proof.python for build in builds for proof in _of_series(build, case.index)}
     return sorted(builds[0].pythons, key=lambda p: (p in exact, p in near, num(p)), reverse=True)
+
+
+def _pythons_of_the_time(offered: Sequence[str], era: str, index: Index) -> list[str]:
+    """The newest that most packages had wheels for by then, and that can still be locked."""
+    settled = (date.fromisoformat(era) - _PYTHON_SETTLES).isoformat()
+    usual = [one.series for one in index.table(PythonRelease, "pythons") if one.date <= settled]
+    best = max(*map(num, usual), num(OLDEST_LOCKED_PYTHON), ())
+
+    def distance(python: str) -> tuple[bool, bool, int]:
+        too_old = num(python) < num(OLDEST_LOCKED_PYTHON)
+        return too_old, num(python)[0] != best[0], abs(num(python)[1] - best[1])
+
+    return sorted(offered, key=lambda python: (distance(python), num(python)))
 
 
 def proofs_of(builds: Sequence[Build], case: Case) -> list[Proof]:
