@@ -13,11 +13,13 @@ from packaging.utils import canonicalize_name
 
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
+from gpuenv.index.records import Framework
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import (
     FrameworkRequirement,
     Requirement,
+    admits,
     depends_on_python,
     holds,
     parse,
@@ -29,7 +31,9 @@ LONGEST_SPEC = 2000
 MOST_PACKAGES = 5000
 
 _NAME = re.compile(r"\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*(?:\[([\w\s,-]*)\])?\s*")
-_CLAUSE = re.compile(r"(===?|=|!=|~=|<=?|>=?|)v?([0-9][0-9a-z.*]{0,30}?)(\+[a-z0-9.]+|\.post\d+)?")
+_CLAUSE = re.compile(
+    r"(===?|=|!=|~=|<=?|>=?|)v?([0-9][0-9a-z.*]{0,30}?)(\.post\d+)?(\+[a-z0-9.]+)?"
+)
 _LOOSE_PIN = re.compile(r"^([\w.-]+(?:\[[^\]]*\])?)(?:\s*=\s*|\s+)(?=\d)")
 _CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?_?(?:(\d{1,2}\.\d)|(1\d|[7-9])(\d)(?!\d))")
 
@@ -56,7 +60,8 @@ def make_manifest(
     others = []
     for package in map(_package, packages):
         undecided = package.marker and (machine is None or depends_on_python(package.marker))
-        if not index.framework_called(package.name) or package.url or undecided:
+        framework = index.framework_called(package.name)
+        if not framework or package.url or undecided or not is_indexed(package, framework, index):
             others.append(package)
         elif holds(package.marker, machine or Machine(), None):
             wanted.append(parse_framework(str(package._replace(marker=None)), index))
@@ -95,15 +100,25 @@ def parse_framework(text: str, index: Index) -> FrameworkRequirement:
     extras = tuple(extra for extra in named if extra in (framework.extra, *framework.extras))
     wanted = re.sub(r"\s", "", plain[found.end() :])
     try:
-        releases, suffix = _releases(wanted)
+        releases, suffix = _releases(wanted, posts_are_builds=not framework.is_package)
     except InvalidSpecifier:
         hint = f"write it as {typed}==2.4 or {typed}>=2.1,<2.6"
         raise InputError(f"cannot read the version in {_quoted(text)}: {hint}") from None
     name = f"{typed}[{','.join(extras)}]" if extras else typed
     operator = "==" if wanted[:1].isdigit() else ""
-    return FrameworkRequirement(
-        framework.name, releases, name + operator + wanted, suffix, extras=extras
-    )
+    text = name + operator + wanted
+    return FrameworkRequirement(framework.name, releases, text, suffix, extras=extras)
+
+
+def is_indexed(requirement: Requirement, framework: Framework, index: Index) -> bool:
+    """Whether a requirement is one for the solver. Where the index lacks a package's release or
+    build, it stays an ordinary requirement, of which only the name and the tag are judged."""
+    if not framework.is_package:
+        return True
+    if requirement.url or requirement.name not in framework.packages:
+        return False
+    builds = (b for b in index.builds(framework.name) if b.package == requirement.name)
+    return any(admits(requirement.specifier, build.version) for build in builds)
 
 
 def parse_package(text: str) -> Requirement:
@@ -117,15 +132,16 @@ def cuda_in(text: str) -> str | None:
     return (found[1] or f"{found[2]}.{found[3]}") if found else None
 
 
-def _releases(text: str) -> tuple[SpecifierSet, str | None]:
+def _releases(text: str, *, posts_are_builds: bool) -> tuple[SpecifierSet, str | None]:
     clauses, suffix = [], None
     for clause in text.split(",") if text else ():
         parts = _CLAUSE.fullmatch(clause)
         if not parts:
             raise InvalidSpecifier(clause)
-        clauses.append(_clause(parts[1], parts[2]))
+        number, post = parts[2], parts[3] or ""
+        clauses.append(_clause(parts[1], number if posts_are_builds else number + post))
         if clauses[-1].startswith("=="):
-            suffix = parts[3] or suffix
+            suffix = post * posts_are_builds + (parts[4] or "") or suffix
     return SpecifierSet(",".join(clauses)), suffix
 
 

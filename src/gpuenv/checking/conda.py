@@ -19,6 +19,7 @@ class CondaBuild(NamedTuple):
 
     variant: str = ""  # cpu or gpu; empty where they leave it to conda
     cuda: str | None = None  # the series that it was compiled for, if a build string says
+    channel: str = ""  # where a spec or the style of its build string says
 
 
 def meaning(spec: CondaSpec, index: Index) -> CondaName:
@@ -40,7 +41,7 @@ def variant(build: str) -> str:
 
 def build_of(framework: str, specs: Iterable[CondaSpec], index: Index) -> CondaBuild:
     # A build string outranks a name: tensorflow-gpu has been published over a CPU tensorflow.
-    by_build, by_name, cudas = [], [], []
+    by_build, by_name, cudas, channels = [], [], [], []
     for spec in specs:
         record = meaning(spec, index)
         stands_for = index.framework_called(record.stands_for)
@@ -49,7 +50,14 @@ def build_of(framework: str, specs: Iterable[CondaSpec], index: Index) -> CondaB
             if record.role == "framework":
                 by_build.append(variant(spec.build))
                 cudas.append(cuda_in(spec.build))
-    return CondaBuild(next(filter(None, by_build + by_name), ""), next(filter(None, cudas), None))
+                channels.append(spec.channel or _channel_of(spec.build))
+    kind, channel = (next(filter(None, found), "") for found in (by_build + by_name, channels))
+    return CondaBuild(kind, next(filter(None, cudas), None), channel)
+
+
+def _channel_of(build: str) -> str:
+    styles = {"pytorch": r"py\d\.\d+_cuda", "conda-forge": r"cuda\d+", "defaults": "gpu_"}
+    return next((channel for channel, style in styles.items() if re.match(style, build)), "")
 
 
 def library_versions(specs: Sequence[CondaSpec], index: Index) -> dict[str, str]:

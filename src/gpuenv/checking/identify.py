@@ -43,10 +43,11 @@ def identify(case: Case) -> tuple[Solution | None, list[Issue]]:
         builds, found = identify_one(present, case)
         if builds:
             choices[framework.name] = builds
-        (issues if builds or framework.companion_of else unidentified).extend(found)
-    if choices:
+        is_main = framework.name in case.index.main_frameworks
+        (unidentified if is_main and not builds else issues).extend(found)
+    if not choices.keys().isdisjoint(case.index.main_frameworks):
         unidentified = presence.beside_a_gpu_build(unidentified, case)
-    if status_of(unidentified) in ("fails", "unknown"):
+    if status_of(unidentified) in ("fails", "unknown") or (inventory.frameworks and not choices):
         return None, issues + unidentified
     main = candidates.main_builds(closest(choices, case).builds, case.index) if choices else []
     solution = around(main, choices, case, _libraries(main, case))
@@ -73,8 +74,11 @@ def _wheel(present: PresentFramework, case: Case) -> Identity:
     builds = [build for build in named if _has_its_parts(build, present, case)]
     if not builds:
         return Identity((), [presence.without_plugin(present, named)])
-    if wanted.framework not in case.index.main_frameworks:
+    if case.index.frameworks[wanted.framework].companion_of:
         return Identity(builds)
+    if case.index.frameworks[wanted.framework].is_package:
+        plain = [build for build in builds if build.on_pypi or wanted.suffix]
+        return Identity(plain or builds)
     builds = _installable(builds, case)
     if wanted.suffix is not None or present.cuda:
         return Identity(builds[:1])
@@ -120,6 +124,8 @@ def _unindexed(present: PresentFramework, case: Case) -> Identity:
     cuda = present.cuda or cuda_in((wanted.suffix or "").replace(".post", "cu"))
     if case.installed and (cuda or absent.code != "cpu-build"):  # it exists, whatever we know
         absent = issue("no-build", WARNING, Reason.UNINDEXED, wanted=wanted.text)
+    if case.installed and case.index.frameworks[wanted.framework].is_package:
+        return Identity((), [issue("unjudged", NOTE, Reason.UNJUDGED, names=[wanted.text])])
     release = exact_version(wanted.releases)
     is_main = wanted.framework in case.index.main_frameworks
     if (
@@ -137,14 +143,18 @@ def _unindexed(present: PresentFramework, case: Case) -> Identity:
 
 
 def _condas_build(present: PresentFramework, case: Case) -> Identity:
-    """The index holds vendors' wheels. conda's own build is judged by the one for its CUDA."""
+    """A build of conda's that the index lacks is judged by the vendor's wheel for its CUDA."""
     wanted = present.requirement
     builds = candidates.of_releases(wanted.framework, case)
     builds = _installable([build for build in builds if platform.is_for(build, case.machine)], case)
-    if wanted.framework not in case.index.main_frameworks and builds:
+    if case.index.frameworks[wanted.framework].is_package:  # conda has settled its requirements
+        return Identity((), [issue("unjudged", NOTE, Reason.UNJUDGED, names=[wanted.text])])
+    if case.index.frameworks[wanted.framework].companion_of and builds:
         return Identity([_from_conda(build)._replace(cuda="") for build in builds])
     toolkits = (library.version for library in case.inventory.libraries if library.name == "cuda")
     cuda = present.cuda or next(toolkits, None) or ""
+    if own_build := _indexed_conda_build(present, cuda, case):
+        return Identity([own_build])
     if not builds:
         if case.installed:
             return _unindexed(present, case)
@@ -164,6 +174,22 @@ def _condas_build(present: PresentFramework, case: Case) -> Identity:
         return Identity([own])
     facts = {"wanted": wanted.text, "cuda": own.cuda}
     return Identity([own], [Issue("assumed", NOTE, Reason.CONDAS_OWN, facts)])
+
+
+def _indexed_conda_build(present: PresentFramework, cuda: str, case: Case) -> Build | None:
+    wanted = present.requirement
+    known = [
+        build
+        for build in case.index.table(Build, f"conda_builds/{wanted.framework}")
+        if platform.is_for(build, case.machine) and wanted.admits(build.release)
+        if "." in cuda and build.cuda == series(cuda)
+    ]
+    known.sort(key=lambda build: version(build.release), reverse=True)
+    for channel in present.channels or [""]:
+        for build in known:
+            if channel in ("", build.channel):
+                return build
+    return None
 
 
 def _from_conda(wheel: Build) -> Build:

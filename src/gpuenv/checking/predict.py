@@ -17,6 +17,7 @@ from gpuenv.rules.case import Case
 from gpuenv.rules.libraries import library_of_wheel
 from gpuenv.rules.platform import is_for
 from gpuenv.solver import candidates
+from gpuenv.solver.following import as_an_installer_would
 
 # People write these in requirements files, and mean what the system has.
 _NOT_WHEELS = {"cuda": "cuda", "cudatoolkit": "cuda", "cudnn": "cudnn", "nccl": "nccl"}
@@ -24,6 +25,7 @@ _NOT_WHEELS = {"cuda": "cuda", "cudatoolkit": "cuda", "cudnn": "cudnn", "nccl": 
 
 def predict(manifest: Manifest, machine: Machine, index: Index) -> Inventory:
     """Without a file, --cuda, --cudnn and --nccl are what the frameworks would load."""
+    manifest = as_an_installer_would(Case(manifest, machine, index))
     return _Prediction(Case(manifest, machine, index)).inventory()
 
 
@@ -74,10 +76,13 @@ class _Prediction:
         return wanted
 
     def _present(self, wanted: FrameworkRequirement) -> PresentFramework:
+        if self.index.frameworks[wanted.framework].is_package:
+            return PresentFramework(wanted)
         if wanted.by_conda:
             build = conda.build_of(wanted.framework, self.file.conda, self.index)
+            channels = (build.channel,) if build.channel else self.file.channels
             variant = build.variant or ("cpu" if self._conda_means_cpu(wanted) else "")
-            return PresentFramework(wanted, build.cuda, variant)
+            return PresentFramework(wanted, build.cuda, variant, channels=channels)
         if wanted.url:
             suffix = wanted.suffix or suffix_of(wanted.url.rpartition("/")[0])
             if not wanted.releases:

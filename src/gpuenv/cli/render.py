@@ -98,6 +98,10 @@ def show_alternatives(alternatives: Sequence[Alternative], most: int | None = BE
         say(f"\n{number}. {way.summary}{' (risky)' * (way.status == 'risky')}", hanging=3)
         for detail in filter(None, (", ".join(way.steps), way.cost)):
             say(f"   {detail}", hanging=3)
+        for command in way.commands:
+            say(f"   {command}")
+        if way.commands:
+            say("   Or, for a new environment:")
         say(f"   {command_line(['gpuenv', *way.args], windows=os.name == 'nt')}")
     if len(alternatives) > len(shown):
         say(f"\n`gpuenv suggest` with the same flags shows {len(alternatives) - len(shown)} more.")

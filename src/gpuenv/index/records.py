@@ -36,6 +36,7 @@ class Framework(NamedTuple):
     builds_on: tuple[
         str, ...
     ] = ()  # those in this table that are solved along, if it requires them
+    comes_with: str | None = None  # a framework that installs it; then only a flag asks for it
     any_minor: str | None = None  # a companion's releases that take any CUDA of their own major
     runtime: str = "python"  # the language whose versions `Build.pythons` lists
     arch_variable: str | None = None  # tells its extension builder which GPUs to compile for
@@ -79,6 +80,7 @@ class Build(NamedTuple):
     sass: tuple[str, ...] = ()  # architectures for which its general kernels have machine code
     ptx: tuple[str, ...] = ()
     least_cc: str | None = None  # its maker's floor, for what compiles on the user's machine
+    by_cuda: bool = False  # its wheel holds a build for each CUDA, and loads its framework's
     from_source: bool = False  # there is no wheel: installing it compiles CUDA code
     cudnn: str | None = None  # compiled against, or brought along
     nccl: str | None = None
@@ -136,7 +138,9 @@ class Build(NamedTuple):
     @property
     def key(self) -> tuple[str, ...]:
         parts = (spec.partition("==")[0] for spec in self.also_install)
-        variant = " ".join(sorted(parts)) if self.on_pypi else self.cuda
+        variant = " ".join(sorted(parts)) if self.on_pypi and not self.by_cuda else self.cuda
+        if self.cuda_from == "none" and self.find_links:  # an extension has a page for each torch
+            variant += f" {self.find_links}"
         return (self.package, self.version, self.os, self.arch, variant)
 
 
@@ -266,6 +270,14 @@ class ImportName(NamedTuple):
     module: str  # "cv2", or dotted where several projects share a name: "google.protobuf"
     package: str  # "opencv-python"
     also_from: tuple[str, ...] = ()  # other projects that supply it, if a file names one of them
+
+
+class ApiName(NamedTuple):
+    """Names that only some of a framework's releases have, by which a project's code is dated."""
+
+    framework: str
+    releases: str  # "<2"
+    names: tuple[str, ...] = ()  # dotted, from the module on: "tensorflow.contrib"
 
 
 class PythonRelease(NamedTuple):

@@ -18,6 +18,7 @@ class Table(NamedTuple):
 
 
 TABLES: Mapping[str, Table] = {
+    "api_names": Table(records.ApiName, attrgetter("framework", "releases")),
     "builds": Table(records.Build, attrgetter("key")),  # a folder, with a file for each framework
     "capabilities": Table(records.Capability, attrgetter("cc")),
     "companions": Table(Companion, attrgetter("name", "version")),

@@ -25,6 +25,7 @@ class PresentFramework(NamedTuple):
     with_wheels: bool = False  # an extra installs NVIDIA's wheels beside it
     overwritten_by: str | None = None  # a distribution without GPU code that shares its files
     lacks: str | None = None  # a file or folder of it that is not there
+    channels: tuple[str, ...] = ()  # from which conda may have it, likeliest first; empty for any
 
 
 class PresentLibrary(NamedTuple):

@@ -35,6 +35,8 @@ class Reason(Enum):
     # Code for the GPU.
     KERNELS = auto()
     KERNELS_UNKNOWN = auto()
+    GPUS_UNLISTED = auto()
+    BELOW_FLOOR = auto()
     JIT = auto()
     TOOLKIT_DROPPED = auto()
     TOOLKIT_MINOR = auto()
@@ -96,6 +98,9 @@ class Reason(Enum):
     PAIR_REQUIRES = auto()
     COMPANION_RELEASE = auto()
     COMPANION_CUDA = auto()
+    TAG = auto()
+    COMPILES = auto()
+    HELD_BACK = auto()
     # Other packages, and known faults.
     REQUIRES = auto()
     CAP = auto()

@@ -1,9 +1,12 @@
 """The answer to a request, and its JSON form."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
+from gpuenv.index.records import TITLES
 from gpuenv.model.machine import Machine
 from gpuenv.model.recipe import Recipe
+from gpuenv.text import command_line
 
 SCHEMA = 1
 
@@ -45,9 +48,7 @@ class Stack(NamedTuple):
         }
 
 
-class Alternative(NamedTuple):
-    """A change that makes the request work. `gpuenv` followed by `args` succeeds anywhere."""
-
+class _Alternative(NamedTuple):
     change: str  # build, minor-compat, framework, fork, python, driver, gpu or os
     summary: str
     args: tuple[str, ...]
@@ -56,6 +57,23 @@ class Alternative(NamedTuple):
     cost: str = ""
     nodes: tuple[str, ...] = ()  # when it serves only a part of a cluster: which,
     selector: str = ""  # and how to ask the scheduler for them
+
+
+class Alternative(_Alternative):
+    """A change that makes the request work. `gpuenv` followed by `args` succeeds anywhere."""
+
+    # The shell commands that carry it out in an existing environment. Callers may unpack the
+    # tuple, so this is no field of it.
+    commands: tuple[str, ...] = ()
+
+    def with_commands(self, commands: Iterable[str]) -> "Alternative":
+        other = Alternative(*self)
+        other.commands = tuple(commands)
+        return other
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {**self._asdict(), "commands": self.commands}
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items()}
 
 
 class Report(NamedTuple):
@@ -77,8 +95,20 @@ class Report(NamedTuple):
             },
             "stack": self.stack.to_json() if self.stack else None,
             "findings": [finding._asdict() for finding in self.findings],
-            "alternatives": [
-                {key: list(v) if isinstance(v, tuple) else v for key, v in way._asdict().items()}
-                for way in self.alternatives
-            ],
+            "alternatives": [way.to_json() for way in self.alternatives],
         }
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """How IPython and Jupyter display it."""
+        lines: list[str] = [self.status]
+        if self.stack:
+            lines += (f"  {pin.name} {pin.version}" for pin in self.stack.frameworks)
+            libraries = zip(TITLES.values(), self.stack[2:], strict=True)
+            lines += (
+                f"  {title} {pin.version} ({pin.provider})" for title, pin in libraries if pin
+            )
+        lines += (f"{found.severity} [{found.code}]: {found.message}" for found in self.findings)
+        for number, way in enumerate(self.alternatives, 1):
+            commands = way.commands or [command_line(["gpuenv", *way.args])]
+            lines += [f"{number}. {way.summary}", *(f"   {command}" for command in commands)]
+        printer.text("\n".join(lines))

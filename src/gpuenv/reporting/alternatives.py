@@ -12,7 +12,7 @@ from gpuenv.reporting.wording import findings, named
 from gpuenv.rules.case import Case
 from gpuenv.rules.stack import libraries_of
 from gpuenv.solver.alternatives import Change, Proposal, proposals, release_named
-from gpuenv.solver.candidates import main_builds
+from gpuenv.solver.candidates import without_companions
 from gpuenv.text import listed
 
 # Our changes under their public names. A combination goes by its costliest.
@@ -87,7 +87,7 @@ def _changes(way: Proposal, present: Solution | None, case: Case) -> list[Change
 
 
 def _phrase(change: Change, way: Proposal, present: Solution | None, case: Case) -> str:
-    builds = main_builds(way.solution.builds, case.index)
+    builds = without_companions(way.solution.builds, case.index)
     kept = {(b.framework, b.release) for b in present.builds} if present else set()
     moved = [build for build in builds if (build.framework, build.release) not in kept]
     stack = listed(map(named, moved or builds))
@@ -100,7 +100,7 @@ def _phrase(change: Change, way: Proposal, present: Solution | None, case: Case)
     toolkits = (lib for lib in libraries_of(builds[0], way.solution, case) if lib.name == "cuda")
     gpus = listed(map(named, way.machine.gpus))
     return {
-        Change.BUILD: f"use {stack} with {listed(map(named, toolkits))}",
+        Change.BUILD: " with ".join([f"use {stack}", *map(named, toolkits)]),
         Change.RISK: "accept the risk, without --strict",
         Change.MINOR_COMPAT: "allow minor version compatibility",
         Change.PACKAGES: f"let go of {listed(loosened)}",
@@ -119,7 +119,7 @@ def _pairs(
 ) -> Iterator[tuple[Build | None, Build]]:
     """Each of the target's frameworks, after the build that it replaces."""
     before = present or Solution((), None)
-    for new in main_builds(target.builds, case.index):
+    for new in without_companions(target.builds, case.index):
         original = case.index.frameworks[new.framework].fork_of
         yield before.build_of(new.framework) or before.build_of(original), new
 

@@ -14,6 +14,14 @@ PLAIN = {
     " run on it. --cc gives it.",
     Reason.MINOR_COMPAT_HELPS: "--minor-compat would allow {subject}, built for CUDA"
     " {subject.cuda}.",
+    Reason.GPUS_UNLISTED: "It is not known which GPUs {subject} has code for, so only its CUDA was"
+    " judged.",
+    Reason.BELOW_FLOOR: "{subject} needs compute capability {subject.least_cc} or later, so it does"
+    " not run on {gpu}.",
+    Reason.TAG: "{package} is built for {made_for}, and the stack has {subject} with CUDA"
+    " {subject.cuda}.",
+    Reason.COMPILES: "No prebuilt {subject} is known for this stack, so installing it compiles CUDA"
+    " code. That can take an hour, and needs nvcc and pip's --no-build-isolation.",
     Reason.JIT: "{subject} has no machine code for {gpu}. The driver compiles its PTX at first"
     " use, which can take many minutes, and the result can be slow.",
     Reason.CPU_BUILD: "{wanted} is a build for the CPU alone, so it cannot use a GPU.",
@@ -84,7 +92,7 @@ PLAIN = {
     Reason.PAIR_REQUIRES: "{subject} and {other} cannot share an environment: they need {pins}.",
     Reason.COMPANION_RELEASE: "{subject} is made for {pins}, not {other}.",
     Reason.COMPANION_CUDA: "{subject} is built for CUDA {subject.cuda} and {other} for CUDA"
-    " {other.cuda}. Take both from the same index.",
+    " {other.cuda}. They share their libraries, so take builds for the same CUDA.",
     Reason.REQUIRES: "{subject} requires {pin}, which rules out {wanted}.",
     Reason.CAP: "{subject} needs {pin}, which rules out {wanted}. {quirk.message}",
     Reason.UNCAPPED: "{subject} needs {pin}, and nothing here holds it to that. {quirk.message}",

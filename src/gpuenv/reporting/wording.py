@@ -220,6 +220,11 @@ def _not_on_pypi(issue: Issue, facts: Facts) -> str:
     return f"{text} Add --find-links {build.find_links}" if build and build.find_links else text
 
 
+def _held_back(issue: Issue, facts: Facts) -> str:
+    start = f"{facts['subject']} is not the newest release, which is {facts['newest'].release}."
+    return " ".join([start, *map(sentence, facts["because"])])
+
+
 def _search_path(facts: Facts) -> str:
     return "PATH" if facts["os"] == "windows" else "LD_LIBRARY_PATH"
 
@@ -270,6 +275,7 @@ COMPOSED: Mapping[Reason, Callable[[Issue, Facts], str]] = {
     Reason.NO_SUCH_BUILD: _no_such_build,
     Reason.NEWER: _newer,
     Reason.OLDER: _older,
+    Reason.HELD_BACK: _held_back,
     Reason.NOT_ON_PYPI: _not_on_pypi,
     Reason.MISSING_FILES: _missing_files,
     Reason.SHADOWED_FILES: _shadowed_files,

@@ -29,7 +29,7 @@ def _unjudged(solution: Solution, remedies: Remedies, case: Case) -> list[str]:
     specs = [pin for _, remedy in remedies for pin in remedy.pins]
     for build in solution.builds:
         specs += (*build.requires, *build.also_install)
-    judged = set(map(name_of, specs))
+    judged = {*map(name_of, specs), *(build.package for build in solution.builds)}
     asked = case.packages(solution.python)
     if case.manifest.file:
         asked = [*asked, *case.manifest.file.others]

@@ -1,14 +1,18 @@
 """Two builds in one environment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from packaging.specifiers import SpecifierSet
+
+from gpuenv.index.load import Index, per_index
 from gpuenv.index.ranges import within
 from gpuenv.index.records import LIBRARIES, Build
 from gpuenv.model.issue import ERROR, WARNING, Issue, Reason, issue
-from gpuenv.model.requirement import admits, collisions
+from gpuenv.model.requirement import ANY, admits, collisions
 from gpuenv.numbers import num
 from gpuenv.rules import libraries
 from gpuenv.rules.case import Case
+from gpuenv.rules.compiler import check_compiler
 from gpuenv.rules.packages import firm_requirements, required_by
 
 # Frameworks that cannot share an environment have no right Python or libraries to name.
@@ -24,9 +28,27 @@ def judge_pair(first: Build, second: Build, case: Case) -> Iterator[Issue]:
     """A framework comes before its companions."""
     one, other = (case.index.frameworks[build.framework] for build in (first, second))
     if other.companion_of == one.name:
-        yield from _check_companion(second, first, case)
+        yield from _check_dependent(second, first, case)
+    elif one.is_package or other.is_package:
+        yield from _check_packages(first, second, case)
     elif not one.companion_of and not other.companion_of:
         yield from _check_frameworks(first, second, case)
+
+
+@per_index
+def _foundations(index: Index, build: Build) -> Mapping[str, SpecifierSet]:
+    builds_on = index.frameworks[build.framework].builds_on
+    found: dict[str, SpecifierSet] = {}
+    for requirement in required_by(build):
+        framework = index.framework_called(requirement.name)
+        if framework and framework.name in builds_on:
+            found[framework.name] = found.get(framework.name, ANY) & requirement.specifier
+    return found
+
+
+def foundations(build: Build, index: Index) -> Mapping[str, SpecifierSet]:
+    """The frameworks and packages that must be solved along with a build, with their ranges."""
+    return _foundations(index, build)
 
 
 def meets(build: Build, dependent: Build) -> bool:
@@ -35,23 +57,58 @@ def meets(build: Build, dependent: Build) -> bool:
     return all(admits(one.specifier, build.release) for one in asked)
 
 
-def _check_companion(companion: Build, build: Build, case: Case) -> Iterator[Issue]:
-    facts = {"subject": companion, "other": build}
-    if not meets(build, companion):
-        pins = [one for one in required_by(companion) if one.name == build.package]
+def _check_dependent(dependent: Build, build: Build, case: Case) -> Iterator[Issue]:
+    """A companion or a package against a build that it may require and share CUDA with."""
+    facts = {"subject": dependent, "other": build}
+    if not meets(build, dependent):
+        pins = [one for one in required_by(dependent) if one.name == build.package]
         yield Issue("conflict", ERROR, Reason.COMPANION_RELEASE, {**facts, "pins": pins})
-    elif companion.cuda and not _share_cuda(companion, build, case):
+        return
+    record = case.index.frameworks[dependent.framework]
+    builds_on_it = build.framework in (record.companion_of, *record.builds_on)
+    if not builds_on_it or build.framework not in case.index.main_frameworks:
+        return
+    if dependent.cuda and dependent.cuda_from == "none" and not _share_cuda(dependent, build, case):
         yield Issue("conflict", ERROR, Reason.COMPANION_CUDA, facts)
+    if dependent.from_source and not case.given and not case.manifest.build_tools:
+        yield from check_compiler(build, case)
 
 
-def _share_cuda(companion: Build, build: Build, case: Case) -> bool:
-    """The solver takes both from one place, so that a file needs only one vendor's index."""
-    if not case.given and companion.origin != build.origin:
+def _check_packages(first: Build, second: Build, case: Case) -> Iterator[Issue]:
+    """Libraries of two CUDA majors have different names, and can live together. cuDNN's cannot."""
+    pair = {"subject": first, "other": second}
+    if first.registry != second.registry:
+        yield Issue("conflict", ERROR, Reason.PAIR_RUNTIME, pair)
+        return
+    faults = [*_check_dependent(first, second, case), *_check_dependent(second, first, case)]
+    yield from faults
+    if case.installed or any(found.severity == ERROR for found in faults):
+        return
+    if first.pythons and second.pythons and set(first.pythons).isdisjoint(second.pythons):
+        yield Issue("conflict", ERROR, Reason.PAIR_PYTHON, pair)
+    if all(build.cudnn and build.cudnn_from in ("pip", "external") for build in (first, second)):
+        if num(first.cuda)[:1] != num(second.cuda)[:1]:
+            yield Issue("conflict", ERROR, Reason.PAIR_CUDA, pair)
+        elif num(first.cudnn or "")[:1] != num(second.cudnn or "")[:1]:
+            yield Issue("conflict", ERROR, Reason.PAIR_CUDNN, pair)
+    yield from _check_requirements(first, second, case)
+
+
+def _check_requirements(first: Build, second: Build, case: Case) -> Iterator[Issue]:
+    for pins in collisions(firm_requirements(first, case), firm_requirements(second, case)):
+        yield issue("conflict", ERROR, Reason.PAIR_REQUIRES, subject=first, other=second, pins=pins)
+
+
+def _share_cuda(dependent: Build, build: Build, case: Case) -> bool:
+    """The solver takes a companion from its framework's place, so that one index serves both."""
+    record = case.index.frameworks[dependent.framework]
+    chooses_companion = record.companion_of and not case.given
+    if chooses_companion and dependent.origin != build.origin and not dependent.url:
         return False
-    any_minor = case.index.frameworks[companion.framework].any_minor
-    if any_minor and within(companion.release, any_minor) and (case.given or build.on_pypi):
-        return num(companion.cuda)[0] == num(build.cuda)[0]
-    return companion.cuda == build.cuda
+    any_minor = record.any_minor and within(dependent.release, record.any_minor)
+    if any_minor and (build.on_pypi or not chooses_companion):
+        return num(dependent.cuda)[:1] == num(build.cuda)[:1]
+    return dependent.cuda == build.cuda
 
 
 def _check_frameworks(first: Build, second: Build, case: Case) -> Iterator[Issue]:
@@ -72,8 +129,7 @@ def _check_frameworks(first: Build, second: Build, case: Case) -> Iterator[Issue
         return
     yield from _check_sharing(first, second, case)
     yield from _check_sharing(second, first, case)
-    for pins in collisions(firm_requirements(first, case), firm_requirements(second, case)):
-        yield Issue("conflict", ERROR, Reason.PAIR_REQUIRES, {**pair, "pins": pins})
+    yield from _check_requirements(first, second, case)
 
 
 def _check_sharing(owner: Build, user: Build, case: Case) -> Iterator[Issue]:

@@ -31,7 +31,7 @@ def check_glibc(subject: Build | Library | Binary, machine: Machine) -> Iterator
 
 def check_python(build: Build, python: str) -> Iterator[Issue]:
     """conda's channels build for Pythons of their own."""
-    if python not in build.pythons and not build.channel:
+    if build.pythons and python not in build.pythons and not build.channel:
         yield issue("no-build", ERROR, Reason.PYTHON, subject=build, python=python)
 
 

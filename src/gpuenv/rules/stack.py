@@ -4,6 +4,7 @@ about them one at a time; `judge` asks about them all."""
 from collections.abc import Iterator
 from itertools import combinations
 
+from gpuenv.index.ranges import within
 from gpuenv.index.records import LIBRARIES, Build, Library, Quirk
 from gpuenv.model.inventory import Binary
 from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, by_cause, issue
@@ -18,6 +19,7 @@ from gpuenv.rules.coverage import check_coverage
 from gpuenv.rules.driver import check_ceiling, check_driver, check_driver_age
 from gpuenv.rules.packages import check_packages
 from gpuenv.rules.pairs import judge_pair
+from gpuenv.rules.tags import check_tags
 
 
 def judge(solution: Solution, case: Case) -> list[Issue]:
@@ -50,11 +52,11 @@ def judge_build(build: Build, case: Case) -> Iterator[Issue]:
     """A build and what it brings along, against the machine and the request."""
     yield from platform.check_glibc(build, case.machine)
     yield from platform.check_origin(build, case.manifest)
-    if build.sass or build.ptx:
-        yield from _check_code(build, case, with_toolkit=build.cuda_from != "external")
-    elif build.framework in case.index.main_frameworks:  # a companion has its framework's GPUs
-        yield issue("no-build", WARNING, Reason.KERNELS_UNKNOWN, subject=build, run=case.installed)
-        yield from _check_code(build, case, with_toolkit=build.cuda_from != "external")
+    yield from _judge_gpu_code(build, case)
+    if build.framework in case.index.main_frameworks:
+        yield from check_tags(build, case)
+    if build.from_source and not case.installed:
+        yield issue("build-tools", NOTE if case.given else WARNING, Reason.COMPILES, subject=build)
     if case.manifest.python and build.registry is None and not case.installed:
         yield from platform.check_python(build, case.manifest.python)
     yield from check_packages(build, case, {})
@@ -66,6 +68,22 @@ def judge_build(build: Build, case: Case) -> Iterator[Issue]:
     for name in LIBRARIES:
         if own := libraries.own_library(build, name, case.index):
             yield from _judge_own_library(build, own, case)
+
+
+def _judge_gpu_code(build: Build, case: Case) -> Iterator[Issue]:
+    framework = case.index.frameworks[build.framework]
+    for cc, gpu in case.gpus.items():
+        if num(cc) < num(build.least_cc or ""):
+            yield issue("arch-too-old", ERROR, Reason.BELOW_FLOOR, subject=build, gpu=gpu)
+    if not build.sass and not build.ptx:
+        if framework.companion_of:  # it has its framework's GPUs
+            return
+        if not framework.is_package:
+            facts = {"subject": build, "run": case.installed}
+            yield Issue("no-build", WARNING, Reason.KERNELS_UNKNOWN, facts)
+        elif build.cuda and not build.least_cc:
+            yield issue("assumed", NOTE, Reason.GPUS_UNLISTED, subject=build)
+    yield from _check_code(build, case, with_toolkit=build.cuda_from != "external")
 
 
 def _judge_own_library(build: Build, library: Library, case: Case) -> Iterator[Issue]:
@@ -90,8 +108,18 @@ def _check_code(code: Build | Binary, case: Case, *, with_toolkit: bool) -> Iter
         needs_jit |= kernels.build_runs_on(code, cc, case.index) == "jit"
     if code.cuda and with_toolkit:
         yield from _check_toolkit(code, code.cuda, case)
-    if code.cuda:
+    if code.cuda and not needs_jit and _takes_any_minor(code, case):
+        yield from _check_ceiling(code, f"{num(code.cuda)[0]}.0", case)
+    elif code.cuda:
         yield from _check_ceiling(code, code.cuda, case, needs_jit=needs_jit)
+
+
+def _takes_any_minor(code: Build | Binary, case: Case) -> bool:
+    """Its machine code runs on its framework's libraries, which the ceiling holds by themselves."""
+    if not isinstance(code, Build) or code.cuda_from != "none":
+        return False
+    any_minor = case.index.frameworks[code.framework].any_minor
+    return any_minor is not None and within(code.release, any_minor)
 
 
 def judge_python(build: Build, python: str, case: Case) -> Iterator[Issue]:
@@ -126,6 +154,8 @@ def judge_library(library: Library, case: Case) -> Iterator[Issue]:
 def judge_use(build: Build, library: Library, case: Case) -> Iterator[Issue]:
     """A shared library in one process with a build, which may have a copy of its own."""
     source = build.source_of(library.name)
+    if source != "external" and case.index.frameworks[build.framework].is_package:
+        return  # a package's own copies are pinned apart from the frameworks'
     if source == "external":
         if library.provider == "pip" and not libraries.finds_wheels(build) and not case.given:
             yield issue("missing-library", ERROR, Reason.NO_WHEELS, subject=build, library=library)
@@ -153,6 +183,8 @@ def runs_natively(solution: Solution, cc: str, case: Case) -> bool:
     """Whether every part of a stack has machine code for a capability."""
     gpu, index = Gpu(None, cc), case.index
     for build in solution.builds:
+        if num(cc) < num(build.least_cc or ""):
+            return False
         if build.framework not in index.main_frameworks and not build.sass:
             continue
         if kernels.build_runs_on(build, cc, index) != "native":

@@ -1,5 +1,6 @@
 """The smallest changes that make a request work. Each one is confirmed by solving it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
@@ -144,6 +145,18 @@ class _Search:
     def other_build(self, at: _Try) -> Iterator[_Try]:
         if (manifest := at.manifest.any_build()) != at.manifest:
             yield _Try(manifest, at.machine, (*at.changes, Change.BUILD))
+        # cupy-cuda12x may do where cupy-cuda13x does not.
+        frameworks = tuple(map(self.any_distribution, manifest.frameworks))
+        if frameworks != manifest.frameworks:
+            yield _Try(
+                manifest._replace(frameworks=frameworks), at.machine, (*at.changes, Change.BUILD)
+            )
+
+    def any_distribution(self, wanted: FrameworkRequirement) -> FrameworkRequirement:
+        framework = self.index.frameworks[wanted.framework]
+        if not framework.is_package or len(framework.packages) < 2:
+            return wanted
+        return wanted._replace(text=re.sub(r"^[\w.-]+", framework.short, wanted.text))
 
     def minor_compat(self, at: _Try) -> Iterator[_Try]:
         if not at.manifest.minor_compat and highest_cuda(at.machine, self.index):

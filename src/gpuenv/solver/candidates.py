@@ -13,6 +13,7 @@ from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import FrameworkRequirement, admits, exact_version, name_of
 from gpuenv.numbers import num, series
 from gpuenv.rules.case import Case
+from gpuenv.rules.packages import required_by
 from gpuenv.rules.pairs import meets
 from gpuenv.rules.platform import is_for
 
@@ -22,9 +23,10 @@ _SAME_ROUND_DAYS = 14  # a companion can reach PyPI a few days after its framewo
 
 
 def frameworks_of(manifest: Manifest, index: Index) -> list[str]:
-    """The main frameworks. A companion brings its own."""
+    """The frameworks, and then the packages. A companion stands for its framework."""
     asked = (index.frameworks[one.framework] for one in manifest.frameworks)
-    return list(dict.fromkeys(framework.companion_of or framework.name for framework in asked))
+    names = dict.fromkeys(framework.companion_of or framework.name for framework in asked)
+    return sorted(names, key=lambda name: index.frameworks[name].is_package)
 
 
 def companions_of(framework: str, manifest: Manifest, index: Index) -> list[str]:
@@ -34,6 +36,10 @@ def companions_of(framework: str, manifest: Manifest, index: Index) -> list[str]
 
 def main_builds(builds: Iterable[Build], index: Index) -> list[Build]:
     return [build for build in builds if build.framework in index.main_frameworks]
+
+
+def without_companions(builds: Iterable[Build], index: Index) -> list[Build]:
+    return [build for build in builds if not index.frameworks[build.framework].companion_of]
 
 
 def of_releases(framework: str, case: Case) -> Sequence[Build]:
@@ -57,15 +63,16 @@ def _of_releases(index: Index, framework: str, wanted: SpecifierSet) -> Sequence
 def matching_builds(framework: str, case: Case) -> list[Build]:
     """The builds for the machine that the request describes, confirmed or not, best first."""
     wanted = case.manifest.wanted(framework)
-    packages = case.index.frameworks[framework].packages
+    record = case.index.frameworks[framework]
     typed = name_of(wanted.text)
 
     def merit(build: Build) -> tuple[object, ...]:
         return (
             build.package == typed,
+            _newest_required(build) if record.is_package else (),
             build.evidence != "documented",
             build.on_pypi,
-            build.package in packages[:1],
+            build.package in record.packages[:1] and not record.is_package,
             num(build.cuda),
             version(build.version),
         )
@@ -77,6 +84,12 @@ def matching_builds(framework: str, case: Case) -> list[Build]:
     )
     releases = groupby(builds, lambda build: build.release)
     return [build for _, same in releases for build in sorted(same, key=merit, reverse=True)]
+
+
+def _newest_required(build: Build) -> tuple[int, ...]:
+    """Of a package's wheels for several releases of a framework, the newest comes first."""
+    pins = (clause for one in required_by(build) for clause in one.specifier)
+    return max((num(pin.version) for pin in pins if pin.operator == "=="), default=())
 
 
 def choosable_builds(framework: str, case: Case) -> list[Build]:
@@ -103,10 +116,12 @@ def _by_era(builds: list[Build], era: str | None) -> list[Build]:
 
 
 def _is_named(build: Build, wanted: FrameworkRequirement, index: Index) -> bool:
-    if wanted.package not in (None, build.package):
+    record, typed = index.frameworks[build.framework], name_of(wanted.text)
+    package = wanted.package or (typed if record.is_package and typed in record.packages else None)
+    if package not in (None, build.package):
         return False
     for extra in wanted.extras:
-        major = index.frameworks[build.framework].extras.get(extra)
+        major = record.extras.get(extra)
         if major and num(major) != num(build.cuda)[:1]:
             return False
     if wanted.suffix == "":
@@ -145,11 +160,13 @@ def pythons(builds: Sequence[Build], case: Case) -> list[str]:
     """A proven one, then one proven for the same series, then the newest."""
     if case.manifest.python and builds[0].registry is None:
         return [case.manifest.python]
+    every = [release.series for release in case.index.table(PythonRelease, "pythons")]
+    offered = next((build.pythons for build in builds if build.pythons), every)
     if case.manifest.era and builds[0].registry is None:
-        return _pythons_of_the_time(builds[0].pythons, case.manifest.era, case.index)
+        return _pythons_of_the_time(offered, case.manifest.era, case.index)
     exact = {proof.python for proof in proofs_of(builds, case)}
     near = {proof.python for build in builds for proof in _of_series(build, case.index)}
-    return sorted(builds[0].pythons, key=lambda p: (p in exact, p in near, num(p)), reverse=True)
+    return sorted(offered, key=lambda python: (python in exact, python in near, num(python)))[::-1]
 
 
 def _pythons_of_the_time(offered: Sequence[str], era: str, index: Index) -> list[str]:

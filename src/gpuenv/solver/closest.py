@@ -42,13 +42,17 @@ def closest(choices: Choices, case: Case) -> Solution:
 def around(
     main: Sequence[Build], choices: Choices, case: Case, fixed: Iterable[Library] = ()
 ) -> Solution:
-    """The builds with the companions, Python and libraries that suit them best."""
+    """The builds with the companions, packages, Python and libraries that suit them best."""
     builds: list[Build] = []
     for build in main:
         builds.append(build)
         for name in candidates.companions_of(build.framework, case.manifest, case.index):
             builds += _best(name, candidates.beside(build, choices.get(name, ())), [build], case)
-    offered = options_for("python", main, case) if main else ()
+    for name, possible in choices.items():
+        if case.index.frameworks[name].is_package:
+            builds += _best(name, possible, builds, case)
+    leading = candidates.without_companions(builds, case.index)
+    offered = options_for("python", leading, case) if leading else ()
     pythons = _best("python", offered, builds, case)
     given = {library.name: library for library in fixed}
     shared: list[Library] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpuenv.index.records import TITLES, Build, Library, Quirk
 from gpuenv.model.machine import Gpu, Machine
 from gpuenv.model.recipe import Needs, Pin, Recipe
-from gpuenv.model.requirement import name_of, parse
+from gpuenv.model.requirement import Requirement, name_of, parse
 from gpuenv.model.solution import Solution
 from gpuenv.numbers import num
 from gpuenv.rules import stack
@@ -14,7 +14,7 @@ from gpuenv.rules.compiler import compile_targets, compiler_specs
 from gpuenv.rules.driver import branch_of, drives, least_driver
 from gpuenv.rules.kernels import build_runs_on
 from gpuenv.rules.packages import caps
-from gpuenv.solver.candidates import main_builds
+from gpuenv.solver.candidates import main_builds, without_companions
 from gpuenv.text import listed
 
 # The toolkit's compiler wheels, which a build that brings the libraries does not bring.
@@ -30,13 +30,14 @@ def recipe_for(solution: Solution, case: Case) -> Recipe:
     if case.manifest.installer == "pip":
         system += [pin.name for pin in conda]
         conda = []
-    runtime = case.index.frameworks[builds[0].framework].runtime
+    runtime = case.index.frameworks[solution.builds[0].framework].runtime
     if runtime == "python" or case.machine.os != "windows":
         conda = [*_runtime(runtime, python, case), *conda]
     else:
         system.append(f"{runtime.title()} {python}")
     variables = _variables(remedies, python)
-    if case.manifest.build_tools:
+    compiles = case.manifest.build_tools or any(build.from_source for build in solution.builds)
+    if compiles and builds:
         _add_tools(builds[0], case, conda, system)
         for build in builds:
             if variable := case.index.frameworks[build.framework].arch_variable:
@@ -54,10 +55,7 @@ def recipe_for(solution: Solution, case: Case) -> Recipe:
             *wheels,
             *_run_time_compiler(solution, case),
             *_caps(remedies, solution, case),
-            *(
-                Pin(one.name, str(one), "user", "you asked for it")
-                for one in case.manifest.packages
-            ),
+            *(Pin(one.name, str(one), "user", _asker(one)) for one in case.manifest.packages),
         ),
         index_urls=_distinct(build.index_url for build in solution.builds),
         find_links=_distinct(build.find_links for build in solution.builds),
@@ -67,6 +65,10 @@ def recipe_for(solution: Solution, case: Case) -> Recipe:
         needs=_needs(solution, case),
         installer=case.manifest.installer,
     )
+
+
+def _asker(package: Requirement) -> str:
+    return f"{package.origin} asks for it" if package.origin else "you asked for it"
 
 
 def _variables(remedies: Iterable[tuple[Build, Quirk]], python: str) -> dict[str, str]:
@@ -89,7 +91,9 @@ def _filled(text: str, build: Build, python: str) -> str:
 
 
 def _runtime(runtime: str, version: str, case: Case) -> Iterator[Pin]:
-    why = "you asked for it" if case.manifest.python == version else "the stack is built for it"
+    why = "the stack is built for it"
+    if case.manifest.python == version:
+        why = "it suits the project and the stack" if case.manifest.file else "you asked for it"
     yield Pin(runtime, f"{runtime}={version}", "python", why)
     if runtime == "python":
         yield Pin("pip", "pip", "python", "")
@@ -105,6 +109,8 @@ def _frameworks(solution: Solution, wheels: Sequence[Pin], case: Case) -> Iterat
             name += f"[{framework.extra}]"
         if framework.companion_of:
             why = f"made for {solution.build_of(framework.companion_of)}"
+        elif not build.cuda:
+            why = "compiled when it is installed" if build.from_source else "for any CUDA"
         else:
             why = f"built for CUDA {build.cuda}" + f" and cuDNN {build.cudnn}" * bool(build.cudnn)
         yield Pin(build.package, _spec(name, build, solution.python), "framework", why)
@@ -205,9 +211,10 @@ def _add_tools(build: Build, case: Case, conda: list[Pin], system: list[str]) ->
 
 
 def _needs(solution: Solution, case: Case) -> Needs:
-    builds, machine = main_builds(solution.builds, case.index), case.machine
+    builds, machine = without_companions(solution.builds, case.index), case.machine
     toolkits = [library.cuda_min for library in solution.shared if library.name == "cuda"]
     cuda = max([*toolkits, *(build.cuda for build in builds)], key=num)
+    cuda = cuda or case.highest_cuda or [*case.index.toolkits][-1]  # none of it is built for one
     jit = any(build_runs_on(b, cc, case.index) == "jit" for b in builds for cc in case.gpus)
     toolkit = case.index.toolkits.get(cuda)
     relaxed = case.manifest.minor_compat and not jit

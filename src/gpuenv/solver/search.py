@@ -1,7 +1,8 @@
-"""resolvelib over the frameworks, their companions, Python, the toolkit, cuDNN and NCCL.
+"""resolvelib over the packages, frameworks, companions, Python, the toolkit, cuDNN and NCCL.
 
 A choice places a need on each later one, and the need is met when the rules find nothing
-between the two. So the order of the choices is the order of the policy.
+between the two. So the order of the choices is the order of the policy: what the user came for
+leads, and what it builds on follows.
 """
 
 import logging
@@ -18,8 +19,9 @@ from gpuenv.rules import stack
 from gpuenv.rules.case import Case
 from gpuenv.rules.driver import check_driver
 from gpuenv.rules.libraries import check_fits_toolkit
-from gpuenv.rules.pairs import judge_pair, meets
+from gpuenv.rules.pairs import foundations, judge_pair, meets
 from gpuenv.solver import candidates
+from gpuenv.solver.following import in_leading_order
 from gpuenv.solver.offers import offers
 
 Bans = frozenset[tuple[Build, str | None]]  # builds with a Python, already tried
@@ -37,7 +39,7 @@ class _Need(NamedTuple):
 
 class _Pick(NamedTuple):
     name: str
-    value: Any  # for a library, None means that every build has its own
+    value: Any  # None: a library that every build has of its own, or a package that none requires
 
 
 def find(case: Case, bans: Bans = frozenset()) -> Solution | None:
@@ -46,16 +48,15 @@ def find(case: Case, bans: Bans = frozenset()) -> Solution | None:
         return None
     provider = _Provider(case, bans)
     for provider.allowed in (0,) if case.manifest.strict else (0, _FORBIDDEN - 1):
-        roots = [_Need(name, None) for name in provider.frameworks]
+        roots = [_Need(name, None) for name in provider.leaders]
         try:
             picks = Resolver(provider, BaseReporter()).resolve(roots, _ROUNDS).mapping
         except ResolutionImpossible:
             continue
-        return Solution(
-            tuple(picks[name].value for name in provider.builds),
-            picks["python"].value,
-            tuple(picks[name].value for name in LIBRARIES if picks[name].value),
-        )
+        chosen = {name: pick.value for name, pick in picks.items() if pick.value}
+        builds = (chosen[name] for name in provider.as_reported if name in chosen)
+        shared = (chosen[name] for name in LIBRARIES if name in chosen)
+        return Solution(tuple(builds), chosen["python"], tuple(shared))
     return None
 
 
@@ -81,15 +82,21 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
         self.case = case
         self.bans = bans
         self.allowed = 0
-        self.frameworks = candidates.frameworks_of(case.manifest, case.index)
-        self.companions: dict[str, str] = {}  # each with its framework
-        self.builds: dict[str, list[Build]] = {}  # in the order of a Solution's
-        for framework in self.frameworks:
-            self.builds[framework] = candidates.choosable_builds(framework, case)
-            for name in candidates.companions_of(framework, case.manifest, case.index):
-                self.companions[name] = framework
-                self.builds[name] = candidates.matching_builds(name, case)
-        self.order = [*self.frameworks, *self.companions, "python", *LIBRARIES]
+        known = case.index.frameworks
+        asked = candidates.frameworks_of(case.manifest, case.index)
+        self.asked = {*asked, *(one.framework for one in case.manifest.frameworks)}
+        packages = in_leading_order((name for name in asked if known[name].is_package), case.index)
+        names = [*asked, *(one.framework for one in case.manifest.frameworks), *packages]
+        frameworks = [name for name in dict.fromkeys(names) if name in case.index.main_frameworks]
+        self.companions = [name for name in dict.fromkeys(names) if known[name].companion_of]
+        self.leaders = [*(name for name in packages if known[name].is_package), *frameworks]
+        self.order = [*self.leaders, *self.companions, "python", *LIBRARIES]
+        self.as_reported: list[str] = []  # each framework with its companions, then the packages
+        for framework in frameworks:
+            own = (name for name in self.companions if known[name].companion_of == framework)
+            self.as_reported += [framework, *own]
+        self.as_reported += (name for name in dict.fromkeys(names) if known[name].is_package)
+        self.builds: dict[str, list[Build]] = {}
         self.costs: dict[tuple[str, int, int], tuple[int, int]] = {}
         self.options: dict[tuple[str, tuple[Build, ...]], Sequence[Any]] = {}
 
@@ -101,13 +108,19 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
 
     def get_dependencies(self, candidate: _Pick) -> list[_Need]:
         name, value = candidate
-        if name in self.frameworks:
+        if name in self.leaders and value:
             later = self.order[self.order.index(name) + 1 :]
             later.sort(key=lambda other: other != "cuda")  # the likeliest to have no match
-            return [_Need(n, value) for n in later if self.companions.get(n, name) == name]
-        if name in self.companions:
+            return [_Need(other, value) for other in later if self._bears_on(value, other)]
+        if name in self.companions and value:
             return [_Need("python", value)]
         return [_Need(n, value) for n in LIBRARIES[1:]] if name == "cuda" and value else []
+
+    def _bears_on(self, build: Build, name: str) -> bool:
+        if name not in self.companions:
+            return True
+        framework = self.case.index.frameworks[name].companion_of
+        return framework == build.framework or name in foundations(build, self.case.index)
 
     def is_satisfied_by(self, requirement: _Need, candidate: _Pick) -> bool:
         return self._cost(candidate, requirement.by)[0] <= self.allowed
@@ -124,8 +137,7 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
 
     def _matches(self, name: str, earlier: list[Any], rejected: set[_Pick]) -> Iterator[_Pick]:
         """Lazily, in the policy's order, except that within one release risks come last."""
-        builds = (by for by in earlier if isinstance(by, Build))
-        options = self._options(name, tuple(candidates.main_builds(builds, self.case.index)))
+        options = self._options(name, tuple(by for by in earlier if isinstance(by, Build)))
         for _, group in groupby(options, lambda value: isinstance(value, Build) and value.release):
             risky = []
             for pick in (_Pick(name, value) for value in group):
@@ -142,9 +154,14 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
                         yield pick
             yield from (pick for _, pick in sorted(risky, key=lambda pair: pair[0]))
 
-    def _options(self, name: str, builds: tuple[Build, ...]) -> Sequence[Any]:
-        if name in self.frameworks:
-            return self.builds[name]
+    def _options(self, name: str, earlier: tuple[Build, ...]) -> Sequence[Any]:
+        index = self.case.index
+        if name in index.frameworks:
+            if name not in self.asked and not any(name in foundations(b, index) for b in earlier):
+                return [None]
+            if name in self.leaders:
+                return self._builds(name)
+        builds = tuple(candidates.without_companions(earlier, index))
         if (name, builds) not in self.options:
             self.options[name, builds] = self._following(name, builds)
         return self.options[name, builds]
@@ -152,8 +169,17 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
     def _following(self, name: str, builds: tuple[Build, ...]) -> Sequence[Any]:
         if name not in self.companions:
             return options_for(name, builds, self.case)
-        [framework] = builds
-        return candidates.beside(framework, [b for b in self.builds[name] if meets(framework, b)])
+        for build in builds:
+            if build.framework == self.case.index.frameworks[name].companion_of:
+                return candidates.beside(build, [b for b in self._builds(name) if meets(build, b)])
+        return self._builds(name)
+
+    def _builds(self, name: str) -> list[Build]:
+        if name not in self.builds:
+            is_companion = name in self.companions  # it is as confirmed as its framework's build
+            builds_of = candidates.matching_builds if is_companion else candidates.choosable_builds
+            self.builds[name] = builds_of(name, self.case)
+        return self.builds[name]
 
     def _cost(self, pick: _Pick, by: object) -> tuple[int, int]:
         """What counts against the limit, and the number of warnings."""
@@ -162,12 +188,16 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
             self.costs[key] = self._judged(pick, by)
         return self.costs[key]
 
+    def _needs(self, build: Build, name: str) -> bool:
+        if name in LIBRARIES:
+            return build.source_of(name) == "external"
+        return name in foundations(build, self.case.index)
+
     def _judged(self, pick: _Pick, by: object) -> tuple[int, int]:
         if pick.name == "python" and (by, pick.value) in self.bans:
             return _FORBIDDEN, 0
         if pick.value is None:
-            needed = isinstance(by, Build) and by.source_of(pick.name) == "external"
-            return (_FORBIDDEN if needed else 0), 0
+            return (_FORBIDDEN if isinstance(by, Build) and self._needs(by, pick.name) else 0), 0
         cost = warnings = 0
         for found in between(pick.name, pick.value, by, self.case):
             if found.severity == ERROR or (found.severity == WARNING and self.case.manifest.strict):
@@ -181,9 +211,10 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
 
 
 def options_for(name: str, builds: Sequence[Build], case: Case) -> Sequence[Any]:
-    """The choices of Python or of a library for these main frameworks' builds."""
+    """The choices of Python or of a library for these frameworks and packages."""
+    main = candidates.main_builds(builds, case.index)
     if name == "python":
-        return candidates.pythons(builds, case)
-    if any(build.source_of(name) == "external" for build in builds):
-        return offers(name, builds, case)
+        return candidates.pythons([*main, *(b for b in builds if b not in main)], case)
+    if any(build.source_of(name) == "external" for build in main):
+        return offers(name, main, case)
     return [None]

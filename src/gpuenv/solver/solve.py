@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
 from gpuenv.index.ranges import version
-from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, by_cause, issue
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.solution import Solution
@@ -14,16 +14,23 @@ from gpuenv.numbers import num
 from gpuenv.rules.absent import why_absent
 from gpuenv.rules.case import Case
 from gpuenv.rules.driver import check_driver
-from gpuenv.rules.pairs import IRRECONCILABLE
+from gpuenv.rules.pairs import IRRECONCILABLE, judge_pair
 from gpuenv.rules.quirks import check_trials
-from gpuenv.rules.stack import judge
+from gpuenv.rules.stack import judge, judge_build
 from gpuenv.rules.verdict import Verdict, conclude
 from gpuenv.solver import candidates
 from gpuenv.solver.closest import closest
+from gpuenv.solver.following import as_an_installer_would
 from gpuenv.solver.pins import recipe_for
 from gpuenv.solver.search import Bans, find
 
-_OF_THE_MACHINE = (Reason.KERNELS, Reason.GLIBC, Reason.DRIVER, Reason.DRIVER_BROKEN)
+_OF_THE_MACHINE = (
+    Reason.KERNELS,
+    Reason.BELOW_FLOOR,
+    Reason.GLIBC,
+    Reason.DRIVER,
+    Reason.DRIVER_BROKEN,
+)
 
 
 def solve(manifest: Manifest, machine: Machine, index: Index) -> Verdict:
@@ -48,7 +55,7 @@ def each_solution(manifest: Manifest, machine: Machine, index: Index) -> Iterato
             if solution not in seen:
                 seen.add(solution)
                 yield _success(solution, case)
-            builds = candidates.main_builds(solution.builds, index)
+            builds = candidates.without_companions(solution.builds, index)
             following = [bans | {(build, solution.python)} for build in builds]
             waiting.extend(bans for bans in following if bans not in tried)
             tried.update(following)
@@ -62,10 +69,32 @@ def require_framework(manifest: Manifest) -> None:
 def _success(solution: Solution, case: Case, *more: Issue) -> Verdict:
     recipe = recipe_for(solution, case)
     issues = [*judge(solution, case), *check_trials(recipe, case.index), *more]
+    issues += _held_back(solution, case)
     return conclude(case, issues, solution, recipe)
 
 
-def _failure(case: Case) -> Verdict:
+def _held_back(solution: Solution, case: Case) -> Iterator[Issue]:
+    """A package that was asked for does not sink to an old release without a word."""
+    for name in () if case.manifest.era else candidates.frameworks_of(case.manifest, case.index):
+        chosen = solution.build_of(name)
+        if not chosen or not case.index.frameworks[name].is_package:
+            continue
+        newest = candidates.choosable_builds(name, case)[0]
+        if num(newest.release) <= num(chosen.release):
+            continue
+        others = (build for build in solution.builds if build is not chosen)
+        found = [
+            *judge_build(newest, case),
+            *(i for b in others for i in judge_pair(b, newest, case)),
+        ]
+        because = [one for one in by_cause(found) if one.severity != NOTE][:1]
+        yield issue(
+            "held-back", NOTE, Reason.HELD_BACK, subject=chosen, newest=newest, because=because
+        )
+
+
+def _failure(asked: Case) -> Verdict:
+    case = Case(as_an_installer_would(asked), asked.machine, asked.index)
     choices, absent = {}, []
     for framework in candidates.frameworks_of(case.manifest, case.index):
         choices[framework] = candidates.choosable_builds(framework, case)
@@ -80,9 +109,9 @@ def _failure(case: Case) -> Verdict:
             wanted = case.manifest.wanted(name)
             absent.append(why_absent(wanted, candidates.of_releases(name, case), case))
     if absent:
-        return conclude(case, [*check_driver(case.machine, case.index), *absent])
+        return conclude(asked, [*check_driver(case.machine, case.index), *absent])
     miss = closest(choices, case)
-    return conclude(case, _in_the_way(judge(miss, case)))._replace(nearest_miss=miss)
+    return conclude(asked, _in_the_way(judge(miss, case)))._replace(nearest_miss=miss)
 
 
 def _in_the_way(issues: list[Issue]) -> list[Issue]:
@@ -98,7 +127,7 @@ def _newer_by_minor_compat(solution: Solution, case: Case) -> Iterator[Issue]:
     manifest, limit = case.manifest, case.highest_cuda
     if manifest.minor_compat or manifest.strict or limit is None:
         return
-    chosen = candidates.main_builds(solution.builds, case.index)
+    chosen = candidates.without_companions(solution.builds, case.index)
     newer = (
         build
         for old in chosen
