@@ -11,7 +11,7 @@ from gpuenv.formats.entry import Document
 from gpuenv.formats.registry import format_to_write, written
 from gpuenv.index.load import Index
 from gpuenv.model.inventory import Inventory
-from gpuenv.model.issue import NOTE
+from gpuenv.model.issue import NOTE, Reason, issue
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.report import Report
@@ -77,6 +77,8 @@ def with_ways_out(asked: Question, solved: Verdict, *, improve: bool = False) ->
     else:
         present = solved.solution or solved.nearest_miss
         ways = alternatives(solved.case, present, only_ok=report.status == "risky")
+    if report.status == "fails" and not ways and len(asked.machine.groups) < 2:
+        report = report_of(solved.adding([issue("no-way-out", NOTE, Reason.NO_WAY_OUT)]))
     if report.status != "fails" or len(asked.machine.groups) < 2:
         return report._replace(alternatives=tuple(ways))
     # Advice to buy other GPUs is of no use to a cluster, which can be split instead.

@@ -4,12 +4,14 @@ from gpuenv.checking.identify import identify
 from gpuenv.checking.predict import predict
 from gpuenv.index.load import Index
 from gpuenv.model.inventory import Inventory
+from gpuenv.model.issue import ERROR
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.rules.case import Case
 from gpuenv.rules.driver import check_driver
 from gpuenv.rules.stack import judge
 from gpuenv.rules.verdict import Verdict, conclude
+from gpuenv.solver.refusal import other_ways
 
 
 def check(inventory: Inventory, machine: Machine, index: Index, options: Manifest) -> Verdict:
@@ -18,7 +20,9 @@ def check(inventory: Inventory, machine: Machine, index: Index, options: Manifes
     solution, issues = identify(case)
     if solution is None:
         return conclude(case, [*check_driver(machine, index), *issues])
-    return conclude(case, [*judge(solution, case), *issues], solution)
+    issues = [*judge(solution, case), *issues]
+    errors = [found for found in issues if found.severity == ERROR]
+    return conclude(case, [*issues, *other_ways(errors, case)], solution)
 
 
 def check_manifest(manifest: Manifest, machine: Machine, index: Index) -> Verdict:

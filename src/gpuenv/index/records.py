@@ -155,6 +155,7 @@ class Toolkit(NamedTuple):
     sonames: Mapping[str, str]  # "cublas" -> "10": libcublas.so.10
     dlls: Mapping[str, str]  # "cublas" -> "10": cublas64_10.dll
     forward: bool = False  # whether its libraries run, by JIT, on GPUs of a later major
+    silently_wrong: bool = False  # whether its cuBLAS gives wrong numbers there, with no error
     generic_arm: bool = False  # whether what it compiles for Arm servers also runs on Jetson
     max_gcc: str | None = None
     compiler: tuple[str, ...] = ()  # conda-forge's packages for its nvcc and headers

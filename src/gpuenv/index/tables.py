@@ -25,6 +25,7 @@ TABLES: Mapping[str, Table] = {
     "conda_builds": Table(records.Build, attrgetter("key", "channel")),  # a folder too
     "conda_names": Table(records.CondaName, attrgetter("role", "names"), first_match=True),
     "drivers": Table(records.Driver, attrgetter("branch")),
+    "escapes": Table(records.Quirk, attrgetter("id")),
     "extensions": Table(records.Extension, attrgetter("name")),
     "frameworks": Table(records.Framework, attrgetter("name")),
     "gpus": Table(records.GpuModel, attrgetter("name", "cc")),  # a name can have several chips

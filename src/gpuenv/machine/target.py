@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from gpuenv.machine import settings
+from gpuenv.machine.forward import recognised
 from gpuenv.machine.gpus import quoted
 from gpuenv.machine.host import completed
 from gpuenv.machine.named import named_gpus
@@ -42,9 +43,10 @@ def target(
     if paths := [Path(file) for file in files]:
         from gpuenv.machine.described import from_files
 
-        return from_files(paths, flags)
+        machine = from_files(paths, flags)
+        return machine if flags.driver or flags.max_cuda else recognised(machine)
     if flags == Reading():
         from gpuenv.machine.probe import probe
 
-        return probe()
+        return recognised(probe())
     return completed(flags)

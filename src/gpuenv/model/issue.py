@@ -24,6 +24,9 @@ class Reason(Enum):
     PLATFORMS = auto()
     EARLY_DRIVER = auto()
     NEW_DRIVER = auto()
+    FORWARD_COMPAT = auto()
+    JETPACK = auto()
+    JETPACK_BUILDS = auto()
     MACHINE_UNKNOWN = auto()
     GPU_UNKNOWN = auto()
     # The driver's ceiling.
@@ -59,6 +62,7 @@ class Reason(Enum):
     PRERELEASE = auto()
     UNCONFIRMED = auto()
     ONLY_UNCONFIRMED = auto()
+    UNCONFIRMED_PASSES = auto()
     VENDOR_UNKNOWN = auto()
     FROM_VENDOR = auto()
     # Which build it is.
@@ -109,6 +113,8 @@ class Reason(Enum):
     UNJUDGED = auto()
     QUIRK = auto()
     TRIAL = auto()
+    ESCAPE = auto()
+    NO_WAY_OUT = auto()
     # An installed environment.
     NO_FRAMEWORK = auto()
     FILES_GONE = auto()

@@ -10,6 +10,10 @@ class Gpu(NamedTuple):
     cc: str | None
 
 
+class ForwardCompatible(str):
+    """A Machine's `max_cuda` that holds although its driver's number allows less."""
+
+
 Labels = frozenset[tuple[str, str]]  # what a scheduler selects by: ("constraint", "a100")
 
 

@@ -1,7 +1,7 @@
 """A manifest and a machine as the flags that give them again, on any machine."""
 
 from gpuenv.machine.gpus import identify
-from gpuenv.model.machine import Machine
+from gpuenv.model.machine import ForwardCompatible, Machine
 from gpuenv.model.manifest import Manifest
 
 
@@ -16,7 +16,8 @@ def to_args(manifest: Manifest, machine: Machine, *, counted: bool = True) -> li
         args += ["--from", str(manifest.file.path)]
     args += _gpu_args(machine, counted)
     values = {
-        "--driver": machine.driver,
+        # Given by flags, the lower of the two would hold.
+        "--driver": None if isinstance(machine.max_cuda, ForwardCompatible) else machine.driver,
         "--max-cuda": machine.max_cuda,
         "--os": machine.os,
         "--arch": machine.arch,

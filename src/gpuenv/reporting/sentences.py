@@ -10,6 +10,18 @@ PLAIN = {
     " known to is {first}. `nvidia-smi` on that machine tells.",
     Reason.NEW_DRIVER: "Driver {driver} is newer than the index. Assumed that it runs CUDA"
     " {cuda}; --max-cuda gives its own figure.",
+    Reason.FORWARD_COMPAT: "Driver {machine.driver} reports CUDA {machine.max_cuda}, which takes"
+    " NVIDIA's forward compatibility package, as in its containers. The answer holds only where"
+    " that package is loaded.",
+    Reason.JETPACK: "A Jetson's driver and CUDA come with JetPack, and only another JetPack changes"
+    " them.",
+    Reason.JETPACK_BUILDS: "None of the index's builds suits this Jetson. NVIDIA publishes builds"
+    " of its own for each JetPack, which the index does not hold: take the one for yours.",
+    Reason.UNCONFIRMED_PASSES: "{subject} for CUDA {subject.cuda} would pass, but nobody has"
+    " confirmed that it exists. To try it, ask for {subject.package}=={subject.release} with --cuda"
+    " {subject.cuda}.",
+    Reason.ESCAPE: "{quirk.message}",
+    Reason.NO_WAY_OUT: "No other build, release, Python or driver that gpuenv knows makes it work.",
     Reason.GPU_UNKNOWN: "The compute capability of {name} is not known, so nothing is known to"
     " run on it. --cc gives it.",
     Reason.MINOR_COMPAT_HELPS: "--minor-compat would allow {subject}, built for CUDA"

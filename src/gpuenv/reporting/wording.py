@@ -105,13 +105,18 @@ def _toolkit_dropped(issue: Issue, facts: Facts) -> str:
 _OLD_TOOLKIT = {
     Reason.TOOLKIT_MINOR: "Its kernels run, but those compiled at run time (NVRTC, XLA) can fail.",
     Reason.TOOLKIT_JIT: "Its libraries run only by JIT, so expect a long start and some failures.",
-    Reason.TOOLKIT_PREDATES: "Its libraries fail there, whatever the driver.",
+    Reason.TOOLKIT_PREDATES: "Its libraries have no machine code for it: they take minutes to"
+    " start, and nothing vouches for their results, whatever the driver.",
 }
 
 
 def _old_toolkit(issue: Issue, facts: Facts) -> str:
     first = "".join(f" CUDA {cuda} is the first made for it." for cuda in facts["knowing"][:1])
     effect = _OLD_TOOLKIT[issue.reason]
+    if facts.get("silently_wrong"):
+        effect = (
+            "Its libraries fail there or give wrong numbers with no error, whatever the driver."
+        )
     return f"{_with_cuda(facts)} is older than {named(facts['gpu'])}. {effect}{first}"
 
 

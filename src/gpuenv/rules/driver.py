@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import Driver, Toolkit
 from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
-from gpuenv.model.machine import Gpu, Machine
+from gpuenv.model.machine import ForwardCompatible, Gpu, Machine
 from gpuenv.numbers import num, series
 
 NO_CUDA = "0.0"  # the ceiling of a driver that is older than every toolkit in the index
@@ -17,9 +17,11 @@ def ceiling(machine: Machine, index: Index) -> str | None:
     Banners overstate: driver 430.14 prints 10.2, and that toolkit needs 440.33.
     """
     stated = machine.max_cuda and series(machine.max_cuda)
-    if not machine.driver:
+    if not machine.driver or isinstance(machine.max_cuda, ForwardCompatible):
         return stated
     branch = branch_of(machine.driver, index)
+    if is_jetson_board(machine, index):  # JetPack numbers its drivers in its own way
+        return stated or (branch.cuda if branch and not branch.desktop else None)
     if not branch:
         return NO_CUDA
     if stated and num(machine.driver)[0] > num(index.drivers[-1].branch)[0]:
@@ -42,6 +44,10 @@ def highest_cuda(machine: Machine, index: Index) -> str | None:
     if not drives(index.drivers[-1], machine):
         bounds += [branch.cuda for branch in _last_branch(index, machine.gpus)]
     return min(filter(None, bounds), key=num, default=None)
+
+
+def is_jetson_board(machine: Machine, index: Index) -> bool:
+    return any(num(gpu.cc or "") in index.jetsons for gpu in machine.gpus)
 
 
 def branch_of(driver: str, index: Index) -> Driver | None:
@@ -125,6 +131,11 @@ def check_ceiling(
 
 def check_driver_age(machine: Machine, index: Index) -> Iterator[Issue]:
     """Notes only: a driver that sees the GPU is better evidence than our lists."""
+    if is_jetson_board(machine, index):
+        yield issue("assumed", NOTE, Reason.JETPACK)
+        return
+    if isinstance(machine.max_cuda, ForwardCompatible):
+        yield issue("assumed", NOTE, Reason.FORWARD_COMPAT, machine=machine)
     newest = index.drivers[-1]
     first = first_branch(machine, index)
     if machine.driver and first and not machine.groups and num(machine.driver) < num(first):

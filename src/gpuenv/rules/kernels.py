@@ -86,6 +86,7 @@ def check_toolkit(
     elif toolkit.forward and not is_jetson(cc, index):
         yield Issue("jit", WARNING, Reason.TOOLKIT_JIT, facts)
     else:
+        facts["silently_wrong"] = toolkit.silently_wrong
         yield Issue("arch-too-new", ERROR, Reason.TOOLKIT_PREDATES, facts)
 
 

@@ -1,11 +1,11 @@
 """Known faults: which of the index's records hold for a stack."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from gpuenv.index.load import Index
 from gpuenv.index.ranges import within
 from gpuenv.index.records import QUIRK_RANGES, Build, Library, Quirk
-from gpuenv.model.issue import WARNING, Issue, Reason, issue
+from gpuenv.model.issue import NOTE, WARNING, Issue, Reason, issue
 from gpuenv.model.recipe import Recipe
 from gpuenv.model.requirement import parse
 from gpuenv.rules.case import Case
@@ -22,6 +22,21 @@ def matching(
     build: Build, case: Case, more: Mapping[str, str], *, remedies: bool
 ) -> Iterator[Quirk]:
     """The records that hold. One that asks about a fact that is not known does not."""
+    return _holding(case.index.quirks_of(build.framework, remedies=remedies), build, case, more)
+
+
+def escapes(build: Build, case: Case) -> Iterator[Issue]:
+    """The ways out that gpuenv cannot install, for a release that has no build for the machine."""
+    records = (
+        one for one in case.index.table(Quirk, "escapes") if build.framework in one.frameworks
+    )
+    for record in _holding(records, build, case, {}):
+        yield issue("other-way", NOTE, Reason.ESCAPE, quirk=record)
+
+
+def _holding(
+    records: Iterable[Quirk], build: Build, case: Case, more: Mapping[str, str]
+) -> Iterator[Quirk]:
     machine = case.machine
     facts = {
         "release": build.release,
@@ -34,7 +49,7 @@ def matching(
         "gpus": "several" if case.several_gpus else "one",
         **more,
     }
-    for quirk in case.index.quirks_of(build.framework, remedies=remedies):
+    for quirk in records:
         for key, wanted in quirk.when.items():
             if not _holds(key, wanted, facts.get(key), case):
                 break

@@ -15,6 +15,7 @@ DOUBTS = frozenset(
         *(Reason.NEWER, Reason.OLDER, Reason.PRERELEASE, Reason.ONLY_UNCONFIRMED),
         *(Reason.VENDOR_UNKNOWN, Reason.NO_SUCH_BUILD, Reason.KERNELS_UNKNOWN, Reason.UNINDEXED),
         *(Reason.UNTOLD_BUILD, Reason.PAGE_OF_BUILDS, Reason.LOADING_UNKNOWN, Reason.OPAQUE_SCRIPT),
+        *(Reason.JETPACK_BUILDS, Reason.UNCONFIRMED_PASSES),
         *(Reason.NO_FRAMEWORK, Reason.GPU_UNKNOWN, Reason.UNEXPLAINED),
     )
 )

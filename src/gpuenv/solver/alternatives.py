@@ -15,7 +15,14 @@ from gpuenv.model.requirement import FrameworkRequirement
 from gpuenv.model.solution import Solution
 from gpuenv.numbers import num, series
 from gpuenv.rules.case import Case
-from gpuenv.rules.driver import branch_of, ceiling, drives, first_branch, highest_cuda
+from gpuenv.rules.driver import (
+    branch_of,
+    ceiling,
+    drives,
+    first_branch,
+    highest_cuda,
+    is_jetson_board,
+)
 from gpuenv.rules.kernels import build_runs_on
 from gpuenv.rules.platform import is_for
 from gpuenv.rules.quirks import check_trials
@@ -112,6 +119,7 @@ class _Search:
         if not light and not costly and not moved:
             costly += self.combined(start, [*keeping, *heavy], any_release=True)
         ways = [*light, *moved, *costly, *(self.each_gpu(start) or self.other_gpus(start))]
+        ways = [way for way in ways if way.changes]
         distinct = {(way.solution, way.machine): way for way in reversed(ways)}
         return [way for way in ways if distinct[way.solution, way.machine] is way]
 
@@ -193,7 +201,7 @@ class _Search:
     def newer_driver(self, at: _Try) -> Iterator[_Try]:
         """The branches that still drive every GPU, from the nearest on."""
         machine = at.machine
-        if not machine.driver and not machine.max_cuda:
+        if not (machine.driver or machine.max_cuda) or is_jetson_board(machine, self.index):
             return
         limit = num(ceiling(machine, self.index) or "")
         first = num(first_branch(machine, self.index) or "")

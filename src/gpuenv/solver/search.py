@@ -42,11 +42,11 @@ class _Pick(NamedTuple):
     value: Any  # None: a library that every build has of its own, or a package that none requires
 
 
-def find(case: Case, bans: Bans = frozenset()) -> Solution | None:
+def find(case: Case, bans: Bans = frozenset(), *, unconfirmed: bool = False) -> Solution | None:
     """The best stack: one without risks if there is any. A risk that was opted into is none."""
     if any(check_driver(case.machine, case.index)):
         return None
-    provider = _Provider(case, bans)
+    provider = _Provider(case, bans, unconfirmed)
     for provider.allowed in (0,) if case.manifest.strict else (0, _FORBIDDEN - 1):
         roots = [_Need(name, None) for name in provider.leaders]
         try:
@@ -78,9 +78,10 @@ def between(name: str, value: Any, by: object, case: Case) -> Iterable[Issue]:
 
 
 class _Provider(AbstractProvider[_Need, _Pick, str]):
-    def __init__(self, case: Case, bans: Bans) -> None:
+    def __init__(self, case: Case, bans: Bans, unconfirmed: bool) -> None:
         self.case = case
         self.bans = bans
+        self.unconfirmed = unconfirmed
         self.allowed = 0
         known = case.index.frameworks
         asked = candidates.frameworks_of(case.manifest, case.index)
@@ -176,8 +177,9 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
 
     def _builds(self, name: str) -> list[Build]:
         if name not in self.builds:
-            is_companion = name in self.companions  # it is as confirmed as its framework's build
-            builds_of = candidates.matching_builds if is_companion else candidates.choosable_builds
+            # A companion is as confirmed as its framework's build.
+            takes_any = self.unconfirmed or name in self.companions
+            builds_of = candidates.matching_builds if takes_any else candidates.choosable_builds
             self.builds[name] = builds_of(name, self.case)
         return self.builds[name]
 

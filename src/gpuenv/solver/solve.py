@@ -6,31 +6,20 @@ from collections.abc import Iterator
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
 from gpuenv.index.ranges import version
-from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, by_cause, issue
+from gpuenv.model.issue import NOTE, Issue, Reason, by_cause, issue
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.solution import Solution
 from gpuenv.numbers import num
-from gpuenv.rules.absent import why_absent
 from gpuenv.rules.case import Case
-from gpuenv.rules.driver import check_driver
-from gpuenv.rules.pairs import IRRECONCILABLE, judge_pair
+from gpuenv.rules.pairs import judge_pair
 from gpuenv.rules.quirks import check_trials
 from gpuenv.rules.stack import judge, judge_build
 from gpuenv.rules.verdict import Verdict, conclude
 from gpuenv.solver import candidates
-from gpuenv.solver.closest import closest
-from gpuenv.solver.following import as_an_installer_would
 from gpuenv.solver.pins import recipe_for
+from gpuenv.solver.refusal import refusal
 from gpuenv.solver.search import Bans, find
-
-_OF_THE_MACHINE = (
-    Reason.KERNELS,
-    Reason.BELOW_FLOOR,
-    Reason.GLIBC,
-    Reason.DRIVER,
-    Reason.DRIVER_BROKEN,
-)
 
 
 def solve(manifest: Manifest, machine: Machine, index: Index) -> Verdict:
@@ -39,7 +28,7 @@ def solve(manifest: Manifest, machine: Machine, index: Index) -> Verdict:
     case = Case(manifest, machine, index)
     solution = find(case)
     if solution is None:
-        return _failure(case)
+        return refusal(case)
     return _success(solution, case, *_newer_by_minor_compat(solution, case))
 
 
@@ -91,36 +80,6 @@ def _held_back(solution: Solution, case: Case) -> Iterator[Issue]:
         yield issue(
             "held-back", NOTE, Reason.HELD_BACK, subject=chosen, newest=newest, because=because
         )
-
-
-def _failure(asked: Case) -> Verdict:
-    case = Case(as_an_installer_would(asked), asked.machine, asked.index)
-    choices, absent = {}, []
-    for framework in candidates.frameworks_of(case.manifest, case.index):
-        choices[framework] = candidates.choosable_builds(framework, case)
-        for name in candidates.companions_of(framework, case.manifest, case.index):
-            choices[name] = candidates.matching_builds(name, case)
-    for name in (name for name, builds in choices.items() if not builds):
-        if unconfirmed := candidates.matching_builds(name, case):
-            absent.append(
-                issue("no-build", WARNING, Reason.ONLY_UNCONFIRMED, subject=unconfirmed[0])
-            )
-        else:
-            wanted = case.manifest.wanted(name)
-            absent.append(why_absent(wanted, candidates.of_releases(name, case), case))
-    if absent:
-        return conclude(asked, [*check_driver(case.machine, case.index), *absent])
-    miss = closest(choices, case)
-    return conclude(asked, _in_the_way(judge(miss, case)))._replace(nearest_miss=miss)
-
-
-def _in_the_way(issues: list[Issue]) -> list[Issue]:
-    errors = [found for found in issues if found.severity == ERROR]
-    if any(found.reason in IRRECONCILABLE for found in errors):
-        return [found for found in errors if found.reason in (*IRRECONCILABLE, *_OF_THE_MACHINE)]
-    # Under --strict it is a risk that stands in the way.
-    risks = [found._replace(severity=ERROR) for found in issues if found.severity == WARNING]
-    return errors or risks or [issue("conflict", ERROR, Reason.NO_COMBINATION)]
 
 
 def _newer_by_minor_compat(solution: Solution, case: Case) -> Iterator[Issue]:
