@@ -98,7 +98,7 @@ def environment_file(asked: Question, solved: Verdict) -> str:
     entries = repair(asked.project, solved).entries
     if asked.flags.installer == "pip":
         entries = for_pip(entries, asked.index)
-    folder = asked.project.path.parent.absolute()
+    folder = asked.project.folder.absolute()
     return format_to_write(format).write(
         Document(report, solved.recipe, entries, asked.index, folder)
     )

@@ -56,7 +56,7 @@ def specs(*texts):
 
 def test_a_build_string_gives_the_libraries():
     given = specs("pytorch=1.11.0=py3.8_cuda11.3_cudnn8.2.0_0", "python=3.8.5")
-    assert conda.build_of("torch", given, INDEX) == ("gpu", "11.3")
+    assert conda.build_of("torch", given, INDEX)[:2] == ("gpu", "11.3")
     assert conda.library_versions(given, INDEX) == {"cuda": "11.3", "cudnn": "8.2.0"}
 
 

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from gpuenv.formats import header
-from gpuenv.formats.entry import PIP_KINDS, Document, Entry, Kind
-from gpuenv.formats.registry import IsFramework
+from gpuenv.formats.entry import PIP_KINDS, Document, Entry, Kind, Reading
 from gpuenv.model.recipe import Recipe
 from gpuenv.model.report import Report
 from gpuenv.numbers import series
@@ -17,10 +16,10 @@ _PLAIN = re.compile(r"(--)?[A-Za-z](?:[\w.=<>+*,/@~!\[\]-]|:(?=[:/\w])| (?=[\w@]
 _KEYWORDS = frozenset(("y", "n", "yes", "no", "true", "false", "on", "off", "null"))
 
 
-def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
     from gpuenv.formats import conda_env_reader
 
-    return conda_env_reader.read(path, text)
+    return conda_env_reader.read(path, text, reading)
 
 
 def write(document: Document) -> str:

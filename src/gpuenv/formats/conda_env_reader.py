@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from gpuenv.formats.entry import Entries, Entry, Kind, refusal
+from gpuenv.formats.entry import Entries, Entry, Kind, Reading, refusal
 from gpuenv.formats.requirements import PipReader, conda_entry
 
 MAX_CHARACTERS = 128 * 2**10
@@ -27,12 +27,12 @@ class _Node(NamedTuple):
         return zip(self.items[::2], self.items[1::2], strict=True)
 
 
-def read(path: Path, text: str) -> list[Entry]:
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
     if len(text) > MAX_CHARACTERS:
         raise refusal(path.name, f"larger than the limit of {MAX_CHARACTERS // 2**10} KiB")
     # YAML forbids what editors do with the tab key, and counts more characters as line ends.
     text = re.sub("[\u3000\x85\u2028\u2029]", " ", text).expandtabs(2)
-    return _Reader(path, text).read(_compose(text, path.name))
+    return _Reader(path, text, reading).read(_compose(text, reading.name(path)))
 
 
 def _compose(text: str, name: str) -> _Node:
@@ -81,11 +81,12 @@ def _node(event: Any) -> _Node:
 
 
 class _Reader:
-    def __init__(self, path: Path, text: str) -> None:
+    def __init__(self, path: Path, text: str, reading: Reading) -> None:
         self.path = path
+        self.reading = reading
         self.lines = text.split("\n")
         self.entries = Entries()
-        self.pip = PipReader(self.entries, path.parent)
+        self.pip = PipReader(self.entries, path.parent, reading)
         self.next_line = 0
 
     def read(self, root: _Node) -> list[Entry]:
@@ -99,7 +100,8 @@ class _Reader:
             seen.add(section)
             if section == "dependencies":
                 for item in self._items(key, value, "list"):
-                    self._dependency(item)
+                    with self.reading.line():
+                        self._dependency(item)
             elif section == "channels":
                 for item in self._items(key, value, "list"):
                     self._add(Entry(Kind.CHANNEL, text=self._text(item)), item)
@@ -126,7 +128,8 @@ class _Reader:
             for line in self._items(key, value, "list"):
                 words, comment = self._text(line), self._comment(line)
                 if words.strip():
-                    self.pip.line(words, comment, self._where(line), self.path.parent)
+                    with self.reading.line():
+                        self.pip.line(words, comment, self._where(line), self.path.parent)
 
     def _other(self, key: _Node, end: int) -> None:
         self._comments_before(key.line)
@@ -169,7 +172,7 @@ class _Reader:
         self.next_line = max(self.next_line, end)
 
     def _where(self, node: _Node) -> str:
-        return f"{self.path.name}:{node.line + 1}"
+        return f"{self.reading.name(self.path)}:{node.line + 1}"
 
 
 def _stands_alone(block: str) -> bool:

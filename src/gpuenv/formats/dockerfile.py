@@ -8,8 +8,7 @@ from pathlib import Path
 from gpuenv.errors import InputError
 from gpuenv.formats import header
 from gpuenv.formats.conda_env import channels_for, variables_for
-from gpuenv.formats.entry import Document, Entry, Kind
-from gpuenv.formats.registry import IsFramework
+from gpuenv.formats.entry import Document, Entry, Kind, Reading
 from gpuenv.index.extensions import extension_in
 from gpuenv.model.machine import Machine
 from gpuenv.model.recipe import Recipe
@@ -30,10 +29,10 @@ def inside_image(machine: Machine) -> Machine:
     return machine._replace(os="linux" if machine.os == "linux" else "wsl", glibc=BASE_GLIBC)
 
 
-def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
     from gpuenv.formats import dockerfile_reader
 
-    return dockerfile_reader.read(path, text)
+    return dockerfile_reader.read(path, text, reading)
 
 
 def write(document: Document) -> str:

@@ -5,7 +5,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gpuenv.formats.entry import Entries, Entry, Kind, refusal
+from packaging.specifiers import SpecifierSet
+
+from gpuenv.formats.entry import Entries, Entry, Kind, Reading, refusal
 from gpuenv.formats.requirements import PipReader, conda_entry
 
 _PIP = re.compile(r"pip[\d.]*")
@@ -15,23 +17,48 @@ _PIP_KEPT = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-e
 _PIP_FILES = ("-r", "--requirement", "-c", "--constraint")
 _PIP_SKIPPED = ("-t", "--target", "--prefix", "--timeout", "--retries", "--trusted-host", "--proxy")
 _CONDA_SKIPPED = ("-n", "--name", "-p", "--prefix", "-f", "--file", "--solver")
+_IMAGES = {
+    "tensorflow/tensorflow": "tensorflow-gpu",
+    "pytorch/pytorch": "torch",
+    "paddlepaddle/paddle": "paddlepaddle-gpu",
+}
 
 
-def read(path: Path, text: str) -> list[Entry]:
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
     entries = Entries()
-    pip = PipReader(entries, path.parent)
+    pip = PipReader(entries, path.parent, reading)
+    images: list[Entry] = []
     for number, instruction, arguments in _instructions(text):
-        where = f"{path.name}:{number}"
-        if instruction == "ENV":
-            for name in re.findall(r"(?:^|\s)(\w+)=", arguments) or arguments.split()[:1]:
-                _add_variable(entries, name, _words(arguments, where), where)
-        elif instruction == "RUN" and not arguments.startswith("["):
-            for command in _commands(_words(arguments, where)):
-                if (words := _installed_by(_PIP, command)) is not None:
-                    _add_pip(pip, words, where)
-                elif (words := _installed_by(_CONDA, command)) is not None:
-                    _add_conda(entries, words, where)
-    return entries.finished()
+        where = f"{reading.name(path)}:{number}"
+        with reading.line():
+            if instruction == "ENV":
+                for name in re.findall(r"(?:^|\s)(\w+)=", arguments) or arguments.split()[:1]:
+                    _add_variable(entries, name, _words(arguments, where), where)
+            elif instruction == "RUN" and not arguments.startswith("["):
+                add_installed(pip, arguments, where)
+            elif instruction == "FROM":
+                images += _in_image(arguments, where)
+    named = {entry.name.removesuffix("-gpu") for entry in entries if entry.specifier}
+    from_images = [one for one in images if one.name.removesuffix("-gpu") not in named]
+    return [*from_images, *entries.finished()]
+
+
+def add_installed(pip: PipReader, line: str, where: str) -> None:
+    """What a line of shell commands installs."""
+    for command in _commands(_words(line, where)):
+        if (words := _installed_by(_PIP, command)) is not None:
+            _add_pip(pip, words, where)
+        elif (words := _installed_by(_CONDA, command)) is not None:
+            _add_conda(pip.entries, words, where)
+
+
+def _in_image(arguments: str, where: str) -> list[Entry]:
+    """The framework that a maker's own base image holds, by its tag."""
+    for image, package in _IMAGES.items():
+        if found := re.search(rf"(?:^|[\s/]){image}:(\d\.\d+)(\.\d+)?", arguments):
+            versions = SpecifierSet(f"=={found[1]}{found[2] or '.*'}")
+            return [Entry(Kind.PIP, package, f"{package}{versions}", where, versions)]
+    return []
 
 
 def _instructions(text: str) -> Iterator[tuple[int, str, str]]:

@@ -1,12 +1,15 @@
 """One line of a dependency file, in the same shape whatever the file's format."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.markers import Marker
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
@@ -56,6 +59,8 @@ class Entry(NamedTuple):
     included: bool = False  # a constraint from a file of its own, which another entry names
     above: tuple[str, ...] = ()  # the comment lines before it, each with its "#"; "" is a blank
     comment: str = ""  # the comment after it, with its "#"
+    inferred: bool = False  # no dependency file has it: a repository's code imports it
+    aside: bool = False  # a framework that serves only for logs or data, and so needs no GPU
 
     @property
     def line(self) -> str:
@@ -73,11 +78,44 @@ class Entry(NamedTuple):
             return Requirement(self.name or self.text, self.specifier, url=self.text)
         return Requirement(self.name, self.specifier, self.extras, origin=self.where)
 
+    def limited_to(self, versions: str) -> "Entry":
+        """A line of pip's with other versions."""
+        wanted = Requirement(self.name, SpecifierSet(versions), self.extras)
+        return self._replace(text=str(wanted), specifier=wanted.specifier)
+
     def applies(self, machine: Machine, python: str | None) -> bool:
         try:
             return holds(self.marker, machine, python)
         except InputError as error:
             raise refusal(self.where, str(error)) from error
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a reader is given beside its file."""
+
+    is_framework: Callable[[Entry], bool] = lambda entry: False
+    root: Path | None = None  # of the repository, if the file is read as a part of one
+    skipped: list[str] = field(default_factory=list)  # why a repository's lines were passed over
+
+    def name(self, path: Path) -> str:
+        """The file, as messages call it."""
+        return Path(os.path.relpath(path, self.root)).as_posix() if self.root else path.name
+
+    def is_outside(self, path: Path) -> bool:
+        if self.root is None:
+            return False
+        return not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.root))
+
+    @contextmanager
+    def line(self) -> Iterator[None]:
+        """A bad line ends the reading of a file that the user named, but not of a repository."""
+        try:
+            yield
+        except InputError as error:
+            if self.root is None or len(self.skipped) >= MAX_ENTRIES:
+                raise
+            self.skipped.append(str(error))
 
 
 @dataclass(frozen=True)
@@ -108,6 +146,13 @@ def pinned(kind: Kind, pin: Pin, mark: str = "#") -> Entry:
     """A cap looks arbitrary without its reason, and somebody would remove it."""
     comment = f"{mark} {pin.why}" if pin.role == "remedy" else ""
     return Entry(kind, name_of(pin.name), pin.spec, comment=comment)
+
+
+def python_entry(versions: str, where: str) -> Entry:
+    try:
+        return Entry(Kind.PYTHON, "python", "", where, SpecifierSet(versions))
+    except InvalidSpecifier as error:
+        raise refusal(where, f"{versions!r} is not a range of Pythons") from error
 
 
 def refusal(where: str, problem: str) -> InputError:

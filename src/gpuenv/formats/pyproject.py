@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from packaging.markers import InvalidMarker, Marker
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpuenv.formats.entry import MAX_LINE, Entries, Entry, Kind, refusal
-from gpuenv.formats.registry import IsFramework
+from gpuenv.formats.entry import MAX_LINE, Entries, Entry, Kind, Reading, python_entry, refusal
 from gpuenv.formats.requirements import PipReader
 from gpuenv.model.manifest import PackageIndex
 from gpuenv.model.requirement import either
@@ -28,37 +27,42 @@ _ASIDE = ("explicit", "supplemental", "secondary")  # Poetry's priorities below 
 T = TypeVar("T")
 
 
-def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
-    """The project's dependencies. If no framework is among them, also an extra that has one."""
-    if len(text) > MAX_CHARACTERS:
-        raise refusal(path.name, f"larger than the limit of {MAX_CHARACTERS // 2**10} KiB")
+def parse_toml(path: Path, text: str, most: int = MAX_CHARACTERS) -> dict[str, Any]:
+    if len(text) > most:
+        raise refusal(path.name, f"larger than the limit of {most // 2**10} KiB")
     if re.search(rf"^[^#=\n.]*(\.[^#=\n.]*){{{MAX_KEY_PARTS},}}[=\]]", text, re.MULTILINE):
         raise refusal(path.name, f"a key has more than the limit of {MAX_KEY_PARTS} parts")
     try:
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except ValueError as error:
         raise refusal(path.name, f"not valid TOML: {error}") from error
     except RecursionError as error:
         raise refusal(path.name, "its values are nested too deeply") from error
-    main = _Reader(path, text, document)
+
+
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
+    """The project's dependencies. If no framework is among them, also an extra that has one."""
+    document = parse_toml(path, text)
+    main = _Reader(path, text, document, reading)
     entries = main.read("", [])
-    if any(map(is_framework, entries)):
+    if any(map(reading.is_framework, entries)):
         return entries
     extras = sorted(main.extras().items(), key=lambda pair: not re.search("gpu|cu", pair[0]))
     for name, requirements in extras:
-        with_extra = _Reader(path, text, document).read(name, requirements)
-        if any(map(is_framework, with_extra)):
+        with_extra = _Reader(path, text, document, reading).read(name, requirements)
+        if any(map(reading.is_framework, with_extra)):
             return with_extra
     return entries
 
 
 class _Reader:
-    def __init__(self, path: Path, text: str, document: dict[str, Any]) -> None:
+    def __init__(self, path: Path, text: str, document: dict[str, Any], reading: Reading) -> None:
         self.path = path
+        self.name = reading.name(path)
         self.document = document
         self.lines = text.split("\n")
         self.entries = Entries()
-        self.pip = PipReader(self.entries, path.parent)
+        self.pip = PipReader(self.entries, path.parent, reading)
         self.places: dict[str, list[int]] = {}  # a line's first word -> the lines that have it
         for number, line in enumerate(self.lines):
             if word := re.match(r"""\s*["']?([\w.-]+)""", line):
@@ -94,17 +98,13 @@ class _Reader:
         return self.entries.finished()
 
     def _python(self, specifier: str) -> None:
-        try:
-            pythons = SpecifierSet(specifier)
-        except InvalidSpecifier as error:
-            raise refusal(self.path.name, f"{specifier!r} is not a range of Pythons") from error
         if specifier:
-            self.entries.add(Entry(Kind.PYTHON, "python", "", self.path.name, pythons))
+            self.entries.add(python_entry(specifier, self.name))
 
     def _add(self, requirement: Any, *, constraints: bool = False) -> None:
         requirement = self._as(requirement, str, "a dependency").strip()
         name = re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
-        where, comment = self.path.name, ""
+        where, comment = self.name, ""
         if places := self.places.get(name.lower()):
             number = next((n for n in places[:50] if requirement in self.lines[n]), places[0])
             places.remove(number)
@@ -165,7 +165,7 @@ class _Reader:
             users = served.get(str(index.get("name")), {} if index.get("explicit") else {None: []})
             for marker, packages in users.items():
                 source = PackageIndex(address, True, tuple(packages) if is_aside else ())
-                line = Entry(Kind.OPTION, option, address, self.path.name, marker=marker)
+                line = Entry(Kind.OPTION, option, address, self.name, marker=marker)
                 self.entries.add(line._replace(source=source if packages or not is_aside else None))
 
     def _served(self, extra: str) -> dict[str, dict[Marker | None, list[str]]]:
@@ -186,7 +186,7 @@ class _Reader:
         try:
             return Marker(text) if text else None
         except (InvalidMarker, RecursionError) as error:
-            raise refusal(self.path.name, f"{text!r} is not a marker") from error
+            raise refusal(self.name, f"{text!r} is not a marker") from error
 
     def _from_poetry(self, versions: str) -> str:
         """Poetry's `^1.2`, `~1.2`, `1.2.3` and `a || b` in PEP 440."""
@@ -198,7 +198,7 @@ class _Reader:
             choices = str(parse_constraint(versions[:MAX_LINE])).lstrip("*").split(" || ")
             ranges = str(either(SpecifierSet(re.sub(r"^(?=\d)", "==", one)) for one in choices))
         except ValueError as error:
-            raise refusal(self.path.name, f"{versions!r} is not a range of versions") from error
+            raise refusal(self.name, f"{versions!r} is not a range of versions") from error
         # A lock records the requirement's text, so a computed bound keeps its shortest form.
         is_computed = re.search(r"\^|~(?!=)", versions)
         return re.sub(r"(<[\d.]+?)(\.0)+(?=,|$)", r"\1", ranges) if is_computed else ranges
@@ -214,5 +214,5 @@ class _Reader:
     def _as(self, value: Any, kind: type[T], what: str) -> T:
         if not isinstance(value, kind):
             shape = {"dict": "a table", "list": "an array", "str": "a string"}[kind.__name__]
-            raise refusal(self.path.name, f"{what} must be {shape}")
+            raise refusal(self.name, f"{what} must be {shape}")
         return value

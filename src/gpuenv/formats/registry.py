@@ -1,25 +1,22 @@
 """The formats of dependency files: how each is recognised, read and written."""
 
 import re
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from gpuenv.errors import InputError
 from gpuenv.files import read_text
-from gpuenv.formats.entry import Document, Entry, entries_of, refusal
+from gpuenv.formats.entry import Document, Entry, Reading, entries_of, refusal
 from gpuenv.index.load import Index
 from gpuenv.model.report import Report
 from gpuenv.text import listed
 
 MAX_BYTES = 4 * 2**20  # with hashes, a few hundred packages take 1 MiB
 
-IsFramework = Callable[[Entry], bool]
-
 
 class Format(NamedTuple):
-    """Its module has `read(path, text, is_framework)`, and if it is written, `write(document)`."""
+    """Its module has `read(path, text, reading)`, and if it is written, `write(document)`."""
 
     name: str  # as --format takes it
     module: str  # in gpuenv.formats; imported only when it is used
@@ -27,9 +24,9 @@ class Format(NamedTuple):
     content: str  # and one for a line that gives it away
     written: bool = True
 
-    def read(self, path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
+    def read(self, path: Path, text: str, reading: Reading) -> list[Entry]:
         module = import_module(f"gpuenv.formats.{self.module}")
-        entries: list[Entry] = module.read(path, text, is_framework)
+        entries: list[Entry] = module.read(path, text, reading)
         return entries
 
     def write(self, document: Document) -> str:
@@ -41,6 +38,8 @@ CONDA = Format("conda", "conda_env", r"\.ya?ml$", r"^dependencies:")
 PIP = Format("pip", "requirements", r"\.(txt|in|pip)$", r"(?!)")
 FORMATS = (
     Format("pyproject", "pyproject", r"\.toml$", r"^\[(project\]|tool\.)", written=False),
+    Format("setup.py", "setup_py", r"^setup\.py$", r"(?!)", written=False),
+    Format("setup.cfg", "setup_cfg", r"^setup\.cfg$", r"(?!)", written=False),
     CONDA,
     PIP,
     Format("dockerfile", "dockerfile", "dockerfile|containerfile", r"^FROM +\S+[:/]"),
@@ -76,7 +75,7 @@ def load(path: Path) -> tuple[Format, str]:
     text = re.sub(r"(?m)^```\w*$", "", text.replace("\xa0", " "))  # as copied from a web page
     if "\0" in text:
         raise refusal(path.name, "not a text file")
-    if re.search(_NOT_READ, name):
+    if re.search(_NOT_READ, name) and not name.startswith("setup."):
         readable = "requirements.txt, environment.yml, pyproject.toml or a Dockerfile"
         raise refusal(path.name, f"--from reads {readable}")
     by_name = [one for one in FORMATS if one is not PIP and re.search(one.file_name, name)]

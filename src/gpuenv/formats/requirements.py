@@ -15,8 +15,8 @@ from gpuenv.errors import InputError
 from gpuenv.files import read_text
 from gpuenv.formats import header
 from gpuenv.formats.conda_spec import parse_spec
-from gpuenv.formats.entry import MAX_LINE, Document, Entries, Entry, Kind, refusal
-from gpuenv.formats.registry import MAX_BYTES, IsFramework
+from gpuenv.formats.entry import MAX_LINE, Document, Entries, Entry, Kind, Reading, refusal
+from gpuenv.formats.registry import MAX_BYTES
 from gpuenv.model.manifest import PackageIndex
 from gpuenv.model.requirement import ANY
 from gpuenv.specs import parse_package
@@ -55,8 +55,8 @@ _CONDA_BUILD_FOLDER = re.compile(r"[_-]\d{13}/|/work(/|$)|/(croot|conda-bld|feed
 _INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
 
 
-def read(path: Path, text: str, is_framework: IsFramework) -> list[Entry]:
-    reader = PipReader(Entries(), path.parent)
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
+    reader = PipReader(Entries(), path.parent, reading)
     reader.read(path, text)
     return reader.entries.finished()
 
@@ -78,8 +78,9 @@ def write(document: Document) -> str:
 class PipReader:
     """Reads pip's lines into `entries`, following includes. `folder` is the project's own."""
 
-    def __init__(self, entries: Entries, folder: Path) -> None:
+    def __init__(self, entries: Entries, folder: Path, reading: Reading) -> None:
         self.entries = entries
+        self.reading = reading
         self.folder = folder
         self._open: list[Path] = []
         self._seen: set[tuple[Path, bool]] = set()
@@ -90,10 +91,12 @@ class PipReader:
         self._lines += text.count("\n")
         if self._lines > MAX_LINES:
             raise refusal(path.name, f"more than the limit of {MAX_LINES} lines")
+        name = self.reading.name(path)
         for number, line, comment in _logical_lines(text):
             if line and not _TABLE_HEAD.fullmatch(line):
-                where = f"{path.name}:{number}"
-                self.line(line, comment, where, path.parent, constraints=constraints)
+                with self.reading.line():
+                    where = f"{name}:{number}"
+                    self.line(line, comment, where, path.parent, constraints=constraints)
             elif not constraints:
                 self.entries.note(comment)
         self._open.pop()
@@ -187,6 +190,8 @@ class PipReader:
     def _include(self, path: Path, where: str, *, constraints: bool) -> None:
         try:
             real = Path(os.path.realpath(path))
+            if self.reading.is_outside(real):
+                raise InputError("it includes a file outside the repository")
             if not real.is_file():
                 raise InputError(f"it includes {path}, which is not a file")
             if real in self._open:
@@ -212,7 +217,7 @@ def conda_entry(text: str, where: str) -> Entry:
         raise refusal(where, str(error)) from error
     if spec.build == "pypi_0":  # how conda lists what pip installed
         version = spec.text.split("=")[-2]
-        return PipReader(Entries(), Path()).requirement(f"{spec.name}=={version}", where)
+        return PipReader(Entries(), Path(), Reading()).requirement(f"{spec.name}=={version}", where)
     return Entry(Kind.CONDA, spec.name, spec.text, where, spec.specifier, spec=spec)
 
 

@@ -10,6 +10,10 @@ from gpuenv.rules.verdict import Verdict
 
 def check_project(project: Project, flags: Manifest) -> Verdict:
     """What would be installed from the file. Without a Python, the newest that has wheels."""
+    return _check(project.as_tested(), flags).adding(project.notes)
+
+
+def _check(project: Project, flags: Manifest) -> Verdict:
     if python := flags.python or project.only_python:
         return _under(python, project, flags)
     allowed = list(filter(project.allows, project.every_python(flags)))
@@ -27,4 +31,4 @@ def _under(python: str | None, project: Project, flags: Manifest) -> Verdict:
     if not manifest.frameworks:
         raise project.no_framework()
     verdict = check_manifest(manifest, project.machine, project.index)
-    return verdict.adding(about_extensions(project.active(python), flags, project.index))
+    return verdict.adding(about_extensions(project.active(python), manifest, project.index))

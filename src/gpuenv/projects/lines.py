@@ -13,7 +13,7 @@ from gpuenv.formats.entry import Entry, Kind, refusal
 from gpuenv.index.load import Index
 from gpuenv.index.records import CondaName, Framework
 from gpuenv.model.requirement import ANY, FrameworkRequirement
-from gpuenv.specs import parse_framework
+from gpuenv.specs import is_indexed, parse_framework
 
 _PACKAGES = (Kind.PIP, Kind.DIRECT, Kind.CONDA, Kind.CONSTRAINT)
 
@@ -39,6 +39,9 @@ def framework_of(entry: Entry, index: Index) -> Framework | None:
         return index.framework_called(record.stands_for)
     framework = index.framework_called(entry.name)
     is_its_package = framework and entry.name in (framework.packages or [framework.name])
+    if framework and framework.is_package:
+        is_solved = entry.kind is Kind.PIP and not framework.comes_with
+        is_its_package = is_solved and is_indexed(entry.requirement, framework, index)
     return framework if is_its_package else None
 
 
@@ -46,7 +49,7 @@ def frameworks_in(entries: Sequence[Entry], index: Index) -> list[FrameworkRequi
     """One for each framework and companion. Of several lines for one, the most telling counts."""
     lines: dict[str, list[Entry]] = {}
     for entry in entries:
-        if framework := framework_of(entry, index):
+        if not entry.aside and (framework := framework_of(entry, index)):
             lines.setdefault(framework.name, []).append(entry)
     chosen = {}
     for name, own in lines.items():

@@ -1,18 +1,21 @@
-"""A project's dependency file as a value, and the Manifest that it makes."""
+"""A dependency file or a whole repository as a value, and the Manifest that it makes."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
 from gpuenv.errors import InputError
 from gpuenv.formats import header, registry
-from gpuenv.formats.entry import Entry, Kind
+from gpuenv.formats.entry import Entry, Kind, Reading
 from gpuenv.index.load import Index
+from gpuenv.model.issue import Issue
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest, ProjectFile
 from gpuenv.model.requirement import ANY, FrameworkRequirement, Requirement, are_disjoint
@@ -24,13 +27,41 @@ from gpuenv.text import listed
 log = logging.getLogger(__name__)
 
 
+class Use(NamedTuple):
+    """A name that a repository's code takes from another package."""
+
+    module: str  # as it is imported: "tensorflow", "torch.nn"
+    attribute: str  # "contrib.layers"; empty for the module itself
+    where: str  # "model.py:12"
+
+
 @dataclass(frozen=True)
 class Project:
-    path: Path
+    path: Path  # as --from names it
     entries: tuple[Entry, ...]  # in the file's order, with its includes in their places
     machine: Machine  # the target, for which markers are evaluated
     index: Index
     stated: header.Header  # in the opening comment of a file that gpuenv wrote
+    # The rest is known only of a repository.
+    is_repository: bool = False
+    era: str | None = None  # the day on which its code last worked: "2019-06-18"
+    era_from_history: bool = False
+    uses: tuple[Use, ...] = ()
+    tested: tuple[Entry, ...] = ()  # the releases that its authors ran, where no file pins them
+    compiles_cuda: bool = False
+    notes: tuple[Issue, ...] = ()  # what was concluded, and from which lines
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.is_repository else self.path.parent
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name if self.is_repository else self.path.name
+
+    def as_tested(self) -> "Project":
+        """With the releases that its authors ran as pins."""
+        return replace(self, entries=(*self.entries, *self.tested), tested=())
 
     def active(self, python: str | None) -> list[Entry]:
         """The entries that count on the target under this Python."""
@@ -91,7 +122,15 @@ class Project:
             tuple(self._others(entries, modules)),
         )
         every = (*dict.fromkeys(packages), *flags.packages)
-        return flags._replace(frameworks=frameworks, python=python, packages=every, file=file)
+        can_compile = self.compiles_cuda and flags.installer == "conda"
+        return flags._replace(
+            frameworks=frameworks,
+            python=python,
+            packages=every,
+            file=file,
+            as_of=flags.as_of or self.era,
+            build_tools=flags.build_tools or can_compile,
+        )
 
     def to_solve(self, flags: Manifest, python: str | None = None) -> Manifest:
         """The file's frameworks in any build, without the lines that a solved stack replaces.
@@ -119,7 +158,7 @@ class Project:
         else:
             names = (one.packages[0] for one in self.index.main_frameworks.values() if one.packages)
             problem = f"names no GPU framework, such as {listed(names, 'or')}"
-        return InputError(f"{self.path.name} {problem}. Name one with --framework.")
+        return InputError(f"{self.name} {problem}. Name one with --framework.")
 
     def _frameworks(
         self, flags: Manifest, entries: Sequence[Entry]
@@ -129,7 +168,7 @@ class Project:
         found = list(flags.frameworks)
         in_file = lines.frameworks_in(entries, self.index)
         for text in self.stated.frameworks:
-            in_file.append(parse_framework(text, self.index)._replace(origin=self.path.name))
+            in_file.append(parse_framework(text, self.index)._replace(origin=self.name))
         for wanted in in_file:
             name = wanted.framework
             if flagged.isdisjoint(self.modules_of([wanted])):
@@ -149,8 +188,14 @@ class Project:
 
 
 def read_project(path: Path, index: Index, machine: Machine) -> Project:
+    """A dependency file, or a repository's folder."""
+    reading = Reading(lambda entry: bool(lines.framework_of(entry, index)))
+    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on odd paths)
+        from gpuenv.projects.repository.read import read_repository
+
+        return read_repository(replace(reading, root=path), index, machine)
     format, text = registry.load(path)
-    entries = format.read(path, text, lambda entry: bool(lines.framework_of(entry, index)))
+    entries = format.read(path, text, reading)
     log.debug("read %d entries from %s, as %s", len(entries), path, format.name)
     return Project(path, tuple(entries), machine, index, header.read(text))
 

@@ -19,7 +19,8 @@ def note(text: str, code: str = "project") -> Issue:
 
 
 def about_commands(path: Path) -> Issue:
-    return note(f"A suggested command reads {path.name} again, and keeps the rest of it.")
+    name = path.name or "the repository"
+    return note(f"A suggested command reads {name} again, and keeps the rest of it.")
 
 
 def about_extensions(entries: Sequence[Entry], flags: Manifest, index: Index) -> Iterator[Issue]:

@@ -155,7 +155,7 @@ class _Repair:
         pin = self.unplaced[kind, name].pop(0)
         self.entries.append(_in_place_of(entry, kind, pin))
         self.stack_ends = len(self.entries)
-        if pin.spec != entry.text:
+        if pin.spec != entry.text and not entry.inferred:
             by_pip = " from pip" if (entry.kind, kind) == (Kind.CONDA, Kind.PIP) else ""
             self.changed.append(f"{entry.text} → {pin.spec}{by_pip}")
 
@@ -269,7 +269,7 @@ class _Repair:
         self.entries[first:first] = indexes
 
     def _summary(self) -> Iterator[Issue]:
-        name = self.project.path.name
+        name = self.project.name
         if self.changed:
             yield note(f"Changed from {name}: {'; '.join(self.changed)}.")
         if self.removed:

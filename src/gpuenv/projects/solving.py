@@ -14,13 +14,16 @@ from gpuenv.projects.bounds import Bounds
 from gpuenv.projects.for_pip import losses
 from gpuenv.projects.project import Project
 from gpuenv.projects.repair import repair
+from gpuenv.rules.tags import tag_of
 from gpuenv.rules.verdict import Verdict
 from gpuenv.solver.solve import solve
+
+_STATUSES = ("ok", "risky", "unknown", "fails")
 
 
 def solve_project(project: Project, flags: Manifest) -> Verdict:
     """The answer, with what it changes in the file. Its case has the manifest that was solved."""
-    verdict = _solve(project, flags)
+    verdict = _solve(project, flags).adding(project.notes)
     if not verdict.solution:
         return verdict.adding([remarks.about_commands(project.path)])
     repaired, index = repair(project, verdict), project.index
@@ -28,8 +31,8 @@ def solve_project(project: Project, flags: Manifest) -> Verdict:
     if flags.installer == "pip":
         notes += losses(repaired.entries, index)
     notes += remarks.about_other_cudas(repaired.own, verdict.solution)
-    notes += remarks.about_extensions(repaired.own, flags, index)
-    notes += remarks.about_compiler(project.entries, flags, index)
+    notes += remarks.about_extensions(repaired.own, verdict.case.manifest, index)
+    notes += remarks.about_compiler(project.entries, verdict.case.manifest, index)
     return verdict.adding(notes)
 
 
@@ -40,6 +43,7 @@ def solves_on(machine: Machine, project: Project, flags: Manifest) -> Verdict:
 def essential(manifest: Manifest, index: Index) -> Manifest:
     """Without the file's packages that no known fault asks about. Their pins can be repaired."""
     asked = {name_of(text) for q in index.quirks for text in q.when.get("with", "").split("|")}
+    asked |= {one.name for one in manifest.packages if tag_of(one)}
     packages = (one for one in manifest.packages if not one.origin or one.name in asked)
     return manifest._replace(packages=tuple(packages))
 
@@ -60,6 +64,15 @@ def as_flags(changed: Manifest, original: Manifest, flags: Manifest) -> Manifest
 
 
 def _solve(project: Project, flags: Manifest) -> Verdict:
+    """With the releases that the authors ran, unless others do better on this machine."""
+    tested = _under_a_python(project.as_tested(), flags)
+    if not project.tested or tested.status == "ok":
+        return tested
+    free = _under_a_python(project, flags)
+    return min(tested, free, key=lambda verdict: _STATUSES.index(verdict.status))
+
+
+def _under_a_python(project: Project, flags: Manifest) -> Verdict:
     """Under the file's Python if that works, and else under any."""
     failed = None
     for python in _pythons(project, flags):

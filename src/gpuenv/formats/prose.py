@@ -1,0 +1,102 @@
+"""Reading a README or an install script: its install commands and its lists of versions."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from gpuenv.errors import InputError
+from gpuenv.formats.dockerfile_reader import add_installed
+from gpuenv.formats.entry import MAX_LINE, Entries, Entry, Kind, Reading
+from gpuenv.formats.requirements import PipReader
+
+_COMMAND = re.compile(r"\b(?:pip[\d.]*|conda|mamba|micromamba) +(?:install|create)\b[^`#]*")
+_FILE_OPTION = re.compile(r"\s(?:-r|--requirement)[ =]*\S+")
+_VERSION = re.compile(
+    r"(?<![a-z0-9_./-])(?P<name>[a-z][a-z0-9_-]{0,40}?|飞桨)"
+    r"(?:[ :|(]|version|版本|框架|为|是){0,8}"
+    r"(?P<sign>>=|=>|≥|>|==|=|~=|<=|<|-)? ?[vr]?(?P<number>\d{1,2}\.(?:\d{1,2}|x)(?:\.\d{1,3})?)"
+    r"(?![\d%])(?P<or_later>\+| ?\(?(?:or|and) (?:later|higher|above|newer|greater)| ?[及或]?以上)?"
+)
+_DENIAL = re.compile(r"\bnot\b|n't\b|\bno longer\b|不支持|不兼容|不能|无法")
+_LINK = re.compile(r"\]\([^)\s]*\)|https?://\S+|</?[a-z][^<>]*>")
+_BADGE = re.compile(r"shields\.io/badge/(\w+)-v?(\d[\d.]*\+?)")
+_ALIASES = {
+    "pytorch": "torch",
+    "tf": "tensorflow",
+    "paddle": "paddlepaddle",
+    "飞桨": "paddlepaddle",
+    "sklearn": "scikit-learn",
+}
+_LONGEST_ITEM = 60  # of a list; a longer line is a sentence
+
+
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
+    """What its commands install, and the frameworks and the Python that it gives versions of."""
+    found = installed(path, text, reading)
+    for entry in versions(reading.name(path), text):
+        is_named = any(one.specifier and one.name == entry.name for one in found)
+        if not is_named and (entry.kind is Kind.PYTHON or reading.is_framework(entry)):
+            found.append(entry)
+    return found
+
+
+def installed(path: Path, text: str, reading: Reading) -> list[Entry]:
+    """A command that cannot be read is passed over: much in a README only looks like one."""
+    pip = PipReader(Entries(), path.parent, reading)
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
+        if "install" not in line and "create" not in line:
+            continue
+        for following in lines[number : number + 30]:
+            if not line.rstrip().endswith("\\"):
+                break
+            line = f"{line.rstrip()[:-1]} {following}"
+        for command in _COMMAND.findall(line[:MAX_LINE]):
+            with suppress(InputError):
+                words = _FILE_OPTION.sub("", command) if reading.root else command
+                add_installed(pip, words, f"{reading.name(path)}:{number}")
+    return list(pip.entries)
+
+
+def versions(name: str, text: str) -> list[Entry]:
+    """Each word that a version follows, be it a package or not. A list's come before the rest."""
+    listed: list[Entry] = []
+    told: list[Entry] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not re.search(r"\d\.[\dxX]", line[:MAX_LINE]):
+            continue
+        line = unicodedata.normalize("NFKC", line[:MAX_LINE]).lower()
+        badges = " ".join(map(" ".join, _BADGE.findall(line)))
+        line = re.sub(r"[*`\[\]]", "", _LINK.sub("", line)).replace("&gt;", ">").strip()
+        is_item = len(line) <= _LONGEST_ITEM and not line.startswith("#")
+        (listed if is_item else told).extend(versions_in(f"{line} {badges}", f"{name}:{number}"))
+    return listed + told
+
+
+def versions_in(line: str, where: str) -> Iterator[Entry]:
+    for sentence in re.split(r"[.;!] |[。;]", line):
+        if _DENIAL.search(sentence):
+            continue
+        for found in _VERSION.finditer(sentence):
+            name = canonicalize_name(_ALIASES.get(found["name"], found["name"]))
+            specifier = _specifier(found)
+            if name == "python":
+                yield Entry(Kind.PYTHON, name, "", where, specifier)
+            else:
+                yield Entry(Kind.PIP, name, f"{name}{specifier}", where, specifier)
+
+
+def _specifier(found: re.Match[str]) -> SpecifierSet:
+    number, sign = found["number"], found["sign"] or ""
+    if found["or_later"] or sign in (">=", "=>", "≥", ">"):
+        return SpecifierSet(">=" + number.replace("x", "0"))
+    if sign.startswith("<"):
+        return SpecifierSet(sign + number.replace("x", "0"))
+    if "x" in number:
+        return SpecifierSet(f"=={number.partition('.')[0]}.*")
+    return SpecifierSet(f"=={number}" if number.count(".") == 2 else f"=={number}.*")

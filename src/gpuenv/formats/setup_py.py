@@ -1,0 +1,99 @@
+"""Reading setup.py without running it: the values of `setup()` that are written out."""
+
+import ast
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuenv.formats.entry import Entry, Reading, refusal
+from gpuenv.formats.setup_cfg import Line, entries_of_setup
+
+MAX_CHARACTERS = 256 * 2**10
+_MOST_STEPS = 2000
+
+
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
+    if len(text) > MAX_CHARACTERS:
+        raise refusal(path.name, f"larger than the limit of {MAX_CHARACTERS // 2**10} KiB")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            script = _Script(ast.parse(text), path)
+        required = list(script.lines(script.argument("install_requires")))
+        extras = {
+            str(key.value): list(script.lines(value))
+            for key, value in script.items(script.argument("extras_require"))
+        }
+        pythons = next(script.lines(script.argument("python_requires")), None)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise refusal(reading.name(path), f"not valid Python 3: {error}") from error
+    return entries_of_setup(path, pythons, required, extras, reading)
+
+
+class _Script:
+    def __init__(self, module: ast.Module, path: Path) -> None:
+        self.module, self.path = module, path
+        self.steps = 0
+        self.values: dict[str, list[ast.AST]] = {}  # what each name is given, outside any `if`
+        for node in ast.walk(module):
+            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+                self.values.setdefault(node.targets[0].id, [node.value])
+            elif isinstance(node, ast.FunctionDef):
+                self.values.setdefault(node.name, [node])
+        for node in module.body:
+            if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+                self.values.setdefault(node.target.id, []).append(node.value)
+
+    def argument(self, name: str) -> ast.AST | None:
+        for node in ast.walk(self.module):
+            if isinstance(node, ast.keyword) and node.arg == name:
+                return node.value
+        return None
+
+    def items(self, node: ast.AST | None) -> Iterator[tuple[ast.Constant, ast.AST]]:
+        if isinstance(node, ast.Name):
+            node = self.values.get(node.id, [None])[0]
+        if isinstance(node, ast.Dict):
+            for key, value in zip(node.keys, node.values, strict=True):
+                if isinstance(key, ast.Constant) and isinstance(key.value, str):
+                    yield key, value
+
+    def lines(self, node: ast.AST | None) -> Iterator[Line]:
+        """The requirements that an expression holds. One that is computed holds none."""
+        self.steps += 1
+        if self.steps > _MOST_STEPS:
+            return
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from (Line(node.lineno, line) for line in node.value.split("\n"))
+        elif isinstance(node, ast.Name) and (found := self._named(node.id)):
+            yield from found
+        elif isinstance(node, ast.Name | ast.Call | ast.ListComp):
+            yield from self._file_behind(node)
+        else:
+            for part in self._parts(node):
+                yield from self.lines(part)
+
+    def _named(self, name: str) -> list[Line]:
+        values = self.values.pop(name, [])  # so that a name cannot lead back to itself
+        found = [line for value in values for line in self.lines(value)]
+        self.values[name] = values
+        return found
+
+    def _parts(self, node: ast.AST | None) -> list[ast.AST]:
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            return list(node.elts)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            return [node.left, node.right]
+        if isinstance(node, ast.Starred):
+            return [node.value]
+        if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+            return [value for key, value in self.items(node.value) if key.value == node.slice.value]
+        return []
+
+    def _file_behind(self, node: ast.expr) -> Iterator[Line]:
+        """A list that is computed is read from the requirements file that the script names."""
+        for part in (*ast.walk(node), *ast.walk(self.module)):
+            name = part.value if isinstance(part, ast.Constant) else None
+            if isinstance(name, str) and "require" in name and name.endswith(".txt"):
+                yield Line(node.lineno, f"-r {name}")
+                return

@@ -1,0 +1,1 @@
+"""Reading a whole repository as one project. None of its code is run."""

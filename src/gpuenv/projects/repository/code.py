@@ -1,0 +1,142 @@
+"""What a repository's code takes from other packages."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from gpuenv.index.load import Index, per_index
+from gpuenv.index.records import ImportName
+from gpuenv.projects.repository.scanner import Name, names_in, notebook_source
+from gpuenv.projects.repository.tree import Tree, is_aside
+
+MAX_FILES = 3_000
+MAX_FILE_BYTES = 2**20
+MAX_NOTEBOOK_BYTES = 8 * 2**20  # most of a notebook is its pictures
+MAX_CHARACTERS = 16 * 2**20  # of code in all
+MAX_BYTES = 128 * 2**20
+
+# Those of other Pythons than the one that runs gpuenv.
+_ONCE_STANDARD = """
+    BaseHTTPServer ConfigParser HTMLParser Queue SimpleHTTPServer SocketServer StringIO Tkinter
+    __builtin__ __main__ aifc annotationlib asynchat asyncore audioop cPickle cStringIO cgi cgitb
+    chunk commands compression cookielib copy_reg crypt distutils exceptions formatter httplib
+    imghdr imp lib2to3 nntplib parser pipes sets smtpd sndhdr sunau symbol telnetlib test thread
+    tomllib urllib2 urlparse uu xdrlib xmlrpclib
+"""
+_STANDARD = sys.stdlib_module_names | set(_ONCE_STANDARD.split())
+
+
+class Mention(NamedTuple):
+    """One name of another package, in one file."""
+
+    name: Name
+    file: PurePosixPath
+    supplier: ImportName | None  # None where the table of imports lacks it
+    is_aside: bool  # in a test or an example of a repository that has other code
+
+    @property
+    def where(self) -> str:
+        is_notebook = self.file.suffix == ".ipynb"
+        return str(self.file) if is_notebook else f"{self.file}:{self.name.line}"
+
+    @property
+    def top(self) -> str:
+        return self.name.module.partition(".")[0]
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether the program fails without it, whatever it is asked to do."""
+        return not (self.is_aside or self.name.in_branch or self.name.in_function)
+
+
+@dataclass
+class Code:
+    mentions: list[Mention] = field(default_factory=list)
+    unread: int = 0  # files beyond the limits
+
+
+def read_code(tree: Tree, index: Index) -> Code:
+    files = sorted(tree.ending(".py", ".ipynb"), key=is_aside)
+    has_program = any(not is_aside(file) for file in files)
+    own = _OwnModules(tree, index)
+    code = Code(unread=len(files))
+    for file, source in _sources(tree, files[:MAX_FILES]):
+        code.unread -= 1
+        aside = has_program and is_aside(file)
+        for name in names_in(source):
+            top = name.module.partition(".")[0]
+            if top in _STANDARD or not top:
+                continue
+            supplier = supplier_of(name.dotted, index)
+            if not own.has(top, file, is_known=supplier is not None):
+                code.mentions.append(Mention(name, file, supplier, aside))
+    return code
+
+
+def supplier_of(dotted: str, index: Index) -> ImportName | None:
+    parts = dotted.split(".", 3)
+    table = _suppliers(index)
+    for length in (3, 2, 1):
+        if found := table.get(".".join(parts[:length])):
+            return found
+    return None
+
+
+@per_index
+def _suppliers(index: Index) -> dict[str, ImportName]:
+    table: dict[str, ImportName] = {}
+    for framework in index.frameworks.values():
+        if framework.module and framework.packages and not framework.fork_of:
+            table.setdefault(framework.module, ImportName(framework.module, framework.packages[0]))
+    return table | {row.module: row for row in index.table(ImportName, "imports")}
+
+
+def _sources(tree: Tree, files: list[PurePosixPath]) -> Iterator[tuple[PurePosixPath, str]]:
+    characters = size = 0
+    for file in files:
+        is_notebook = file.suffix == ".ipynb"
+        limit = MAX_NOTEBOOK_BYTES if is_notebook else MAX_FILE_BYTES
+        try:
+            if (tree.folder / file).stat().st_size > limit:
+                continue
+            data = (tree.folder / file).read_bytes()
+        except OSError:
+            continue
+        # Imports are ASCII, whatever the encoding of the comments around them.
+        text = data.decode("utf-8-sig", errors="replace")
+        source = notebook_source(text) if is_notebook else text
+        yield file, source.replace("\r\n", "\n").replace("\r", "\n")
+        characters, size = characters + len(source), size + len(data)
+        if characters > MAX_CHARACTERS or size > MAX_BYTES:
+            return
+
+
+class _OwnModules:
+    def __init__(self, tree: Tree, index: Index) -> None:
+        self.frameworks = {framework.module for framework in index.main_frameworks.values()}
+        self.inside: dict[tuple[str, ...], set[str]] = {}  # by folder, what it has to import
+        self.anywhere = {tree.folder.absolute().name}
+        for file in tree.ending(".py", ".pyx", ".so", ".pyd", ".cu", ".cpp"):
+            *folders, name = file.parts
+            module = name.partition(".")[0]
+            self.anywhere.update(folders, [module])
+            if name.endswith(".py"):
+                self.inside.setdefault(tuple(folders), set()).add(module)
+            if name.endswith(".py") and folders:
+                self.inside.setdefault(tuple(folders[:-1]), set()).add(folders[-1])
+
+    def has(self, module: str, importer: PurePosixPath, *, is_known: bool) -> bool:
+        """A well-known name is the repository's own only where Python would find that first."""
+        if module not in self.anywhere or module in self.frameworks:
+            return False
+        if not is_known:
+            return True
+        above = (importer.parts[:depth] for depth in range(len(importer.parts)))
+        for folder in (*above, ("src",), ("lib",)):
+            names = self.inside.get(folder, set())
+            is_itself = importer.parts == (*folder, f"{module}.py")
+            if module in names and not is_itself and (not folder or "__init__" not in names):
+                return True
+        return False

@@ -1,0 +1,101 @@
+"""The packages that a repository imports, set against those that it declares."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from packaging.utils import canonicalize_name
+
+from gpuenv.formats.entry import Entry, Kind
+from gpuenv.index.load import Index
+from gpuenv.projects.lines import framework_of, pypi_name
+from gpuenv.projects.project import Use
+from gpuenv.projects.repository.code import Mention
+from gpuenv.projects.repository.declared import PACKAGES, Declared
+from gpuenv.projects.repository.frameworks import main_framework
+
+
+@dataclass
+class Imported:
+    added: dict[str, Entry] = field(default_factory=dict)  # by package
+    unknown: dict[str, str] = field(default_factory=dict)  # module -> where it is first imported
+
+
+def undeclared(mentions: Sequence[Mention], declared: Declared, index: Index) -> Imported:
+    """The frameworks themselves are left to the caller."""
+    present = _names(declared.entries, index)
+    named = _by_name(declared.elsewhere, index)
+    told = {} if declared.files else _by_name(declared.told, index)
+    found = Imported()
+    for mention in mentions:
+        candidates = _packages(mention)
+        if not mention.name.is_import or not present.isdisjoint(candidates):
+            continue
+        line = next((named[name] for name in candidates if name in named), None)
+        # With no list of dependencies, the instructions are the list.
+        is_instructed = line and not declared.files and not mention.is_aside
+        if not mention.is_needed and not is_instructed:
+            continue
+        if line is None and mention.supplier is None:
+            found.unknown.setdefault(mention.top, mention.where)
+            continue
+        entry = _entry(mention, line or told.get(candidates[0]), index)
+        if not main_framework(entry, index):
+            found.added.setdefault(entry.name, entry)
+            present.add(entry.name)
+    return found
+
+
+def uses(mentions: Sequence[Mention], entries: Sequence[Entry], index: Index) -> Iterator[Use]:
+    """What the program takes, whatever it is asked to do, from the packages that it will get."""
+    present = _names(entries, index)
+    seen = set()
+    for mention in mentions:
+        module, attribute = mention.name.module, mention.name.attribute
+        is_new = (module, attribute) not in seen
+        if is_new and mention.is_needed and not present.isdisjoint(_packages(mention)):
+            seen.add((module, attribute))
+            yield Use(module, attribute, mention.where)
+
+
+def _packages(mention: Mention) -> list[str]:
+    """Those that can supply it. Its own name counts only where the repository names it too."""
+    if mention.supplier:
+        return [mention.supplier.package, *mention.supplier.also_from]
+    return [canonicalize_name(mention.top)]
+
+
+def _names(entries: Sequence[Entry], index: Index) -> set[str]:
+    names = set()
+    for entry in entries:
+        if entry.kind in PACKAGES:
+            names.add(package_of(entry, index))
+            if framework := framework_of(entry, index):
+                names.update(index.frameworks[framework.fork_of or framework.name].packages)
+    return names
+
+
+def package_of(entry: Entry, index: Index) -> str:
+    """An address or a folder without a name is taken for the package of its last word."""
+    if entry.name or entry.kind is not Kind.DIRECT:
+        return pypi_name(entry, index)
+    last = entry.text.partition("#")[0].rstrip("/").rpartition(".git")[0] or entry.text
+    return canonicalize_name(last.rstrip("/").rpartition("/")[2].partition("@")[0])
+
+
+def _by_name(entries: Sequence[Entry], index: Index) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.kind in PACKAGES and not entry.path:
+            found.setdefault(package_of(entry, index), entry)
+    return found
+
+
+def _entry(mention: Mention, line: Entry | None, index: Index) -> Entry:
+    """A companion's version is left open, because it must follow its framework's."""
+    if line and line.kind is Kind.DIRECT and not framework_of(line, index):
+        return line._replace(above=(), inferred=True)
+    name = package_of(line, index) if line else _packages(mention)[0]
+    entry = Entry(Kind.PIP, name, name, mention.where, inferred=True)
+    if line and line.specifier and not framework_of(entry, index):
+        return entry._replace(where=line.where).limited_to(str(line.specifier))
+    return entry

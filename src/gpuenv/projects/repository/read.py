@@ -1,0 +1,221 @@
+"""A repository as one project, with a word on each conclusion."""
+
+from collections.abc import Iterator
+from datetime import date, timedelta
+
+from packaging.specifiers import SpecifierSet
+
+from gpuenv.formats.entry import Entry, Kind, Reading
+from gpuenv.formats.header import Header
+from gpuenv.formats.requirements import conda_entry
+from gpuenv.index.extensions import extension_in
+from gpuenv.index.load import Index
+from gpuenv.index.records import Framework
+from gpuenv.model.issue import Issue
+from gpuenv.model.machine import Machine
+from gpuenv.model.requirement import are_disjoint
+from gpuenv.projects import lines
+from gpuenv.projects.project import Project
+from gpuenv.projects.remarks import note
+from gpuenv.projects.repository import frameworks, imported
+from gpuenv.projects.repository.code import read_code
+from gpuenv.projects.repository.declared import read_declared
+from gpuenv.projects.repository.history import last_worked_on
+from gpuenv.projects.repository.tree import is_aside, walk
+from gpuenv.solver.candidates import OLDEST_LOCKED_PYTHON
+from gpuenv.text import few, listed
+
+_USUAL_AGE = timedelta(days=180)  # of a framework's release, when code for it is published
+_GREATEST_AGE = timedelta(days=900)
+
+
+def read_repository(reading: Reading, index: Index, machine: Machine) -> Project:
+    return _Repository(reading, index).project(machine)
+
+
+class _Repository:
+    def __init__(self, reading: Reading, index: Index) -> None:
+        assert reading.root
+        self.index = index
+        self.tree = walk(reading.root)
+        self.code = read_code(self.tree, index)
+        self.declared = read_declared(self.tree, reading, index)
+        self.history = last_worked_on(reading.root)
+        self.entries = list(self.declared.entries)
+        self.tested: list[Entry] = []
+        self.notes: list[str] = []
+
+    def project(self, machine: Machine) -> Project:
+        if self.declared.files:
+            self.notes.append(f"The dependencies are read from {listed(self.declared.files)}.")
+        weights = frameworks.weights(self.code.mentions, self.index)
+        computing = frameworks.computing(weights, self.declared, self.index)
+        releases = [self._add_framework(framework) for framework in computing]
+        self._add_imports()
+        for framework in self.index.main_frameworks.values():
+            if computing and framework.packages and framework not in computing:
+                self._set_aside(framework)
+        self._add_python()
+        era, from_history = self._era(computing[0], releases[0]) if computing else (None, False)
+        compiles_cuda = self._compiles_cuda()
+        return Project(
+            self.tree.folder,
+            tuple(self.entries),
+            machine,
+            self.index,
+            Header(),
+            is_repository=True,
+            era=era,
+            era_from_history=from_history,
+            uses=tuple(imported.uses(self.code.mentions, self.entries, self.index)),
+            tested=tuple(self.tested),
+            compiles_cuda=compiles_cuda,
+            notes=tuple(self._notes()),
+        )
+
+    def _releases(self, framework: Framework) -> frameworks.Releases:
+        day = self.history.day if self.history and self.history.is_whole else None
+        return frameworks.releases_of(framework, self.declared, self.code.mentions, day, self.index)
+
+    def _lines_of(self, framework: Framework) -> list[int]:
+        own = (frameworks.main_framework(entry, self.index) for entry in self.entries)
+        return [place for place, one in enumerate(own) if one == framework]
+
+    def _add_framework(self, framework: Framework) -> SpecifierSet:
+        """Its line, narrowed or added. Returns the releases that the code is thought to run on."""
+        releases = self._releases(framework)
+        mentions = (one for one in self.code.mentions if one.top == framework.module)
+        first = next((one.where for one in mentions), "")
+        if not self._lines_of(framework):
+            name, where = framework.packages[-1], releases.where or first or "the code"
+            self.entries.insert(0, Entry(Kind.PIP, name, name, where, inferred=True))
+        places = self._lines_of(framework)
+        for place in places:
+            self.entries[place] = _narrowed(self.entries[place], releases.allowed)
+        likely = releases.allowed
+        if releases.tested:
+            likely = releases.tested.specifier
+            line = next((self.entries[at] for at in places if self.entries[at].specifier), None)
+            self.tested.append(_narrowed(line or self.entries[places[0]], likely))
+        reasons = releases.reasons or [f"{first} imports it" if first else "its packages need it"]
+        versions = str(likely).removeprefix("==").removesuffix(".*")
+        title = f"{framework.title} {versions}".strip()
+        self.notes.append(f"The code is read as {title} (see --framework): {'; '.join(reasons)}.")
+        return likely
+
+    def _add_imports(self) -> None:
+        found = imported.undeclared(self.code.mentions, self.declared, self.index)
+        self.entries += found.added.values()
+        if found.added:
+            added = few((f"{one.text} ({one.where})" for one in found.added.values()), 12)
+            self.notes.append(f"Added, because the code imports them: {added}.")
+        if found.unknown:
+            unknown = few(f"{name} ({where})" for name, where in found.unknown.items())
+            self.notes.append(
+                f"Imported but not added, because no package is known for them: {unknown}. "
+                "If they are needed, name their packages with --with."
+            )
+
+    def _set_aside(self, framework: Framework) -> None:
+        """A framework that the code does not compute with is a package like any other."""
+        name = framework.packages[0].removesuffix("-gpu")
+        users = (one for one in self.code.mentions if one.top == framework.module)
+        needed = next((one for one in users if one.is_needed), None)
+        if needed and not self._lines_of(framework):
+            self.entries.append(Entry(Kind.PIP, name, name, needed.where, inferred=True))
+        places = self._lines_of(framework)
+        if not places:
+            return
+        allowed = self._releases(framework).allowed
+        for place, entry in enumerate(self.entries):
+            own = lines.framework_of(entry, self.index)
+            if own and lines.module_of(own, self.index) == framework.module:
+                self.entries[place] = _for_cpu(entry, self.index)
+            if place in places:
+                self.entries[place] = _narrowed(self.entries[place], allowed)
+        self.notes.append(
+            f"{framework.title} ({self.entries[places[0]].where}) serves only beside the main "
+            f"framework, so it need not use the GPU. -f {framework.short} asks that it does."
+        )
+
+    def _add_python(self) -> None:
+        """The Python that the instructions name, where the dependency files leave a choice."""
+        allowed = SpecifierSet(f">={OLDEST_LOCKED_PYTHON}")
+        for entry in self.entries:
+            if entry.name == "python":
+                allowed &= entry.specifier
+        if frameworks.is_one_series(allowed):
+            return
+        for entry in (*self.declared.elsewhere, *self.declared.told):
+            is_one = entry.name == "python" and frameworks.is_one_series(entry.specifier)
+            if is_one and not are_disjoint(allowed, entry.specifier):
+                self.tested.append(Entry(Kind.PYTHON, "python", "", entry.where, entry.specifier))
+                self.notes.append(f"Its Python is taken from {entry.where} (see --python).")
+                return
+
+    def _era(self, framework: Framework, releases: SpecifierSet) -> tuple[str | None, bool]:
+        """The day on which the code last worked, and whether its history tells that."""
+        first = frameworks.day_of(releases, framework, self.index, last=False)
+        last = frameworks.day_of(releases, framework, self.index, last=True)
+        history = self.history
+        too_late = history and last and history.day > _after(last, _GREATEST_AGE)
+        if history and history.is_whole and not too_late:
+            day, why = max(history.day, first or ""), "when its code was last worked on"
+        elif released := last or first:
+            day, why = _after(released, _USUAL_AGE), f"by its release of {framework.title}"
+            day = min(day, max(history.day, released)) if history else day
+        elif history:
+            day, why = history.day, "the day of the clone's only commit"
+        else:
+            self.notes.append("Nothing tells the code's age. If it is old, say so with --as-of.")
+            return None, False
+        self.notes.append(f"Its era is {day}, {why} (see --as-of).")
+        return day, bool(history and history.is_whole and not too_late)
+
+    def _compiles_cuda(self) -> bool:
+        causes = [str(file) for file in self.tree.ending(".cu") if not is_aside(file)]
+        for entry in self.entries:
+            if entry.kind is Kind.CONDA and lines.meaning(entry, self.index).compiles:
+                causes.append(f"{entry.name}, {entry.where}")
+            elif entry.kind in (Kind.PIP, Kind.DIRECT) and extension_in(entry.text, self.index):
+                causes.append(f"{extension_in(entry.text, self.index)}, {entry.where}")
+        if causes:
+            self.notes.append(f"It compiles CUDA code ({causes[0]}), so it needs nvcc.")
+        return bool(causes)
+
+    def _notes(self) -> Iterator[Issue]:
+        yield from (note(text, "repository") for text in self.notes)
+        if skipped := list(dict.fromkeys(self.declared.skipped)):
+            yield note(f"Passed over: {few(skipped, 3)}.", "repository")
+        if self.code.unread or not self.tree.is_whole:
+            yield note(
+                "The repository is beyond the limits on what is read, so imports may be missing. "
+                "--from can name one of its folders.",
+                "repository",
+            )
+
+
+def _narrowed(entry: Entry, releases: SpecifierSet) -> Entry:
+    is_same = entry.specifier == releases or are_disjoint(entry.specifier, releases)
+    if entry.specifier.prereleases and frameworks.is_one_series(entry.specifier):
+        is_same = False
+    if is_same or not releases or entry.name == "jaxlib" or entry.kind is Kind.DIRECT:
+        return entry
+    if entry.kind is Kind.CONDA:
+        narrower = conda_entry(f"{entry.name}{releases}", entry.where)
+        return narrower._replace(above=entry.above, comment=entry.comment)
+    return entry.limited_to(str(releases))
+
+
+def _for_cpu(entry: Entry, index: Index) -> Entry:
+    """From PyPI, without the extras and the local version that choose a CUDA."""
+    if entry.kind not in (Kind.PIP, Kind.CONDA):
+        return entry._replace(aside=True)
+    name = lines.pypi_name(entry, index) if entry.name != "jaxlib" else entry.name
+    name = {"paddle": "paddlepaddle"}.get(name, name).removesuffix("-gpu")
+    plain = entry._replace(kind=Kind.PIP, name=name, extras=(), aside=True)
+    return plain.limited_to(str(entry.specifier).partition("+")[0])
+
+
+def _after(day: str, time: timedelta) -> str:
+    return min(date.fromisoformat(day) + time, date.today()).isoformat()
