@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+from indexing.conda import HOLDERS, channel_records, conda_builds
 from indexing.glibc import split_by_python
 from indexing.libraries import Libraries
 
 from gpuenv.errors import GpuenvError
-from gpuenv.index.load import Index
+from gpuenv.index.load import Index, shipped_index
 from gpuenv.index.store import SHIPPED, read_file, write_file
+from gpuenv.measure.packages import measurable, survey_of
 from gpuenv.measure.profiles import PROFILES
 from gpuenv.measure.survey import Row, Survey, row_key, row_order, updated
 from gpuenv.measure.upstream import Upstream
@@ -27,7 +29,8 @@ from gpuenv.numbers import num
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parts = [*PROFILES, "libraries"]
+    documented = Index([SHIPPED / "curated"])
+    parts = [*measurable(documented), "libraries", "conda"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; default: all"
@@ -46,14 +49,15 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if unknown := set(options.parts) - set(parts):
         parser.error(f"{min(unknown)} is not one of {', '.join(parts)}")
-    documented = Index([SHIPPED / "curated"])
     try:
         upstream = Upstream(settings.load(), options.cache, report_download)
         for part in options.parts or parts:
             if part == "libraries":
                 build_libraries(documented, upstream, options.out, options.scan)
+            elif part == "conda":
+                build_conda(upstream, options.out)
             else:
-                survey = Survey(documented.frameworks[part], upstream, documented)
+                survey = survey_of(documented.frameworks[part], upstream, documented)
                 build_framework(survey, options.out, options.scan)
     except GpuenvError as error:
         say(f"error: {error}")
@@ -69,7 +73,7 @@ def build_framework(survey: Survey, out: Path, scan: list[str]) -> None:
     steps = survey.plan(releases, keep={*scan, *scanned_before(path)})
     say(f"{name}: {sum(step.scanned is step.release for step in steps)} to scan")
     rows = survey.rows(steps)
-    if quirks := list(split_by_python(rows, survey.upstream)):
+    if name in PROFILES and (quirks := list(split_by_python(rows, survey.upstream))):
         save(out / "quirks.jsonl", quirks, itemgetter("id"), itemgetter("id"))
     for note in survey.notes:
         say(f"{name}: note: {note}")
@@ -77,8 +81,10 @@ def build_framework(survey: Survey, out: Path, scan: list[str]) -> None:
     files = [
         {"file": wheel.filename, "size": wheel.size, "sha256": wheel.sha256}
         for wheel in (step.release.wheel for step in steps)
+        if name in PROFILES or survey.upstream.is_scanned(wheel)
     ]
-    save(files_path, files, itemgetter("file"), itemgetter("file"))
+    if files:
+        save(files_path, files, itemgetter("file"), itemgetter("file"))
 
 
 def build_libraries(documented: Index, upstream: Upstream, out: Path, scan: list[str]) -> None:
@@ -88,6 +94,13 @@ def build_libraries(documented: Index, upstream: Upstream, out: Path, scan: list
     path = out / "libraries.jsonl"
     rows = list(Libraries(documented, upstream, {*scan, *scanned_before(path)}).rows())
     save(path, rows, key, key)
+
+
+def build_conda(upstream: Upstream, out: Path) -> None:
+    records = channel_records(upstream)
+    for name in HOLDERS:
+        if rows := list(conda_builds(name, records, upstream, shipped_index())):
+            save(out / "conda_builds" / f"{name}.jsonl", rows, row_key, row_order)
 
 
 def rows_in(path: Path) -> list[Row]:

@@ -1,6 +1,5 @@
 """Which packages of the toolkit, cuDNN and NCCL to scan, and what the others inherit."""
 
-import json
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -11,10 +10,9 @@ from gpuenv.index.ranges import version
 from gpuenv.index.records import Library
 from gpuenv.measure.libraries import measure_library
 from gpuenv.measure.upstream import Upstream
-from gpuenv.network.http import session
 from gpuenv.network.pages import Link
-from gpuenv.network.repodata import repodata
 from gpuenv.numbers import begins, num, series
+from indexing.conda import channel_records
 
 Row = dict[str, Any]
 
@@ -95,24 +93,13 @@ class Libraries:
             return None
         # From 9.10, cudnn is an empty package that depends on libcudnn.
         best = max(records, key=lambda r: (num(r["version"]), r["build_number"], r["size"]))
-        return Link(best["filename"], self._channel + best["filename"], best.get("sha256"))
-
-    @property
-    def _channel(self) -> str:
-        return self.upstream.settings.channel_url("conda-forge") + "linux-64/"
+        link: Link = best["link"]
+        return link
 
     @cached_property
     def _conda_records(self) -> list[Row]:
-        client = session(self.upstream.settings, conda=True)
-        self.upstream.cache.mkdir(parents=True, exist_ok=True)
-        path = repodata(client, self._channel, self.upstream.cache, fresh=False)
-        listing = json.loads(path.read_bytes()) if path else {}
-        return [
-            record | {"filename": filename}
-            for kind in ("packages", "packages.conda")
-            for filename, record in listing.get(kind, {}).items()
-            if record["name"] in ("cudatoolkit", "libcublas", "cudnn", "libcudnn", "nccl")
-        ]
+        names = ("cudatoolkit", "libcublas", "cudnn", "libcudnn", "nccl")
+        return [record for record in channel_records(self.upstream) if record["name"] in names]
 
 
 def _is_for(record: Row, library: Library) -> bool:

@@ -16,6 +16,7 @@ from support.fatbins import elf, fatbin, gpu_wheel, pe, torch_wheel
 from support.index_server import tarball
 
 from gpuenv.errors import InputError
+from gpuenv.index.load import shipped_index
 from gpuenv.measure.archive import scan
 from gpuenv.measure.binary import read_binary
 from gpuenv.measure.fatbin import CHUNK, CUBIN, PTX, walk
@@ -89,7 +90,7 @@ def test_a_damaged_package_gives_the_right_targets_or_an_error(tmp_path_factory,
     path = tmp_path_factory.getbasetemp() / "damaged.whl"
     path.write_bytes(data)
     with suppress(InputError):
-        sass = inspect(str(path), print).fields.get("sass")
+        sass = inspect(str(path), print, shipped_index()).fields.get("sass")
         assert sass in (None, ("8.0", "9.0"), ("7.0", "8.0"))
 
 
@@ -122,7 +123,7 @@ def test_a_library_from_the_linker(tmp_path):
     )
     for line in ("dnn.c -o libcudnn.so.8", "x.c -o x.so -L. -l:libcudnn.so.8"):
         subprocess.run(["gcc", "-w", "-shared", "-fPIC", *line.split()], cwd=tmp_path, check=True)
-    fields = inspect(str(tmp_path / "x.so"), print).fields
+    fields = inspect(str(tmp_path / "x.so"), print, shipped_index()).fields
     assert fields["loads"] == ("libcudnn.so.8", "libnccl.so.2")
     assert (fields["glibc"], fields["cuda"], fields["cudnn"]) == ("2.25", "13.0", "8")
 

@@ -71,13 +71,18 @@ def inspect(
     """Say which GPUs a wheel runs on, without running any of it."""
     from gpuenv.measure import inspection
 
+    index = load_index()
     with _downloads() as watch:
-        found = inspection.inspect(wheel, watch)
-    fields, gpus = found.fields, inspection.gpus_of(found, load_index())
+        found = inspection.inspect(wheel, watch, index)
+    fields, gpus = found.fields, inspection.gpus_of(found, index)
     if as_json:
         groups = [{"sass": g.sass, "ptx": g.ptx, "fatbins": g.fatbins} for g in found.groups]
         facts = {"sass": (), "ptx": (), **fields}
+        if found.builds:
+            facts["builds"] = [build.fields for build in found.builds]
         _json(file=found.file, **facts, gpus=gpus, groups=groups, binaries=found.binaries)
+    elif found.builds:
+        _print_builds(found, index)
     else:
         _print_inspection(found, gpus)
 
@@ -97,7 +102,7 @@ def update(
     from gpuenv.network import settings
 
     shipped, overlay = shipped_index(), overlay_folder()
-    names = _measurable(frameworks or (), shipped)
+    names = _measurable(frameworks or (), load_index())
 
     def waiting() -> None:
         say("Waiting for another `gpuenv index update` to finish.")
@@ -125,20 +130,36 @@ def update(
         for plan in () if dry_run else plans.values():
             for build in work.apply(plan, announce):
                 what = f"{build.package} {build.version} ({build.os} {build.arch})"
-                _out(f"Added {what}: CUDA {build.cuda}, for {' '.join(build.sass)}", hanging=2)
+                code = f"CUDA {build.cuda}, for {' '.join(build.sass)}"
+                _out(f"Added {what}: {code if build.cuda else 'no GPU code of its own'}", hanging=2)
             for note in plan.survey.notes:
                 say(f"Note: {note}.")
 
 
 def _measurable(names: Sequence[str], index: Index) -> list[str]:
-    from gpuenv.measure.profiles import PROFILES
+    from gpuenv.measure.packages import measurable
 
-    owners = {alias: name for name in PROFILES for alias in index.frameworks[name].aliases}
+    every = measurable(index)
+    owners = {alias: name for name in every for alias in index.frameworks[name].aliases}
     for name in names:
         if name.lower() not in owners:
-            known = listed(PROFILES, "or")
+            known = listed(every, "or")
             raise InputError(f'"{one_line(name):.40}" cannot be measured from PyPI: name {known}')
-    return list(dict.fromkeys(owners[name.lower()] for name in names) or PROFILES)
+    return list(dict.fromkeys(owners[name.lower()] for name in names) or every)
+
+
+def _print_builds(found: "Inspection", index: Index) -> None:
+    from gpuenv.measure.inspection import gpus_of
+
+    _out(one_line(found.file))
+    _out("It holds a build for each CUDA, and loads the one for the framework beside it.")
+    _out(f"\n  {'CUDA':6}{'machine code':50}runs on")
+    for build in found.builds:
+        running = [gpu["cc"] for gpu in gpus_of(build, index) if gpu["runs"]]
+        gpus = f"{running[0]} to {running[-1]}" if running else "none"
+        targets = (*build.fields["sass"], *(f"{target}+PTX" for target in build.fields["ptx"]))
+        _out(f"  {build.fields['cuda']:6}{' '.join(targets):49} {gpus}", hanging=8)
+    _out("\nThis is its own code only. `gpuenv check` also judges CUDA and the driver.")
 
 
 def _print_inspection(found: "Inspection", gpus: list[dict[str, Any]]) -> None:

@@ -2,29 +2,27 @@
 
 import re
 import struct
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
-
-from elftools.elf.dynamic import DynamicSection
-from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerNeedSection
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
 
 from gpuenv.errors import InputError
+from gpuenv.measure.elf import MAGIC, Elf, Section
 from gpuenv.measure.fatbin import Fatbin, walk
-from gpuenv.numbers import num
 
-MAGICS = (b"\x7fELF", b"MZ")
+MAGICS = (MAGIC, b"MZ")
 
 # A string constant is kept if it holds one of these: library names, and recorded build flags.
 _CLUES = (b"libcu", b"libnv", b"libnccl", b".dll", b"sm_", b"NCCL version", b"CUDA_VERSION=")
 _LONGEST = 4096
 _MOST_STRINGS = 5000
-_MOST_SECTIONS = 70_000
 _CHUNK = 1 << 23
 _TEXT = re.compile(rb"[ -~\n\t]+")
-_CUDA_MACHINE = "EM_CUDA"
 
-Span = tuple[int, int]  # offset and size
+
+class _Layout(NamedTuple):
+    sections: list[Section]
+    needed: tuple[str, ...] = ()
+    read_glibc: Callable[[], str | None] = lambda: None
 
 
 class Binary(NamedTuple):
@@ -39,19 +37,17 @@ class Binary(NamedTuple):
 def read_binary(name: str, file: IO[bytes]) -> Binary | None:
     """What the file holds, or None if it is not code for a host CPU."""
     size = file.seek(0, 2)
-    file.seek(0)
     try:
-        is_elf = file.read(4) == MAGICS[0]
-        layout = _elf(file) if is_elf else _pe(file)
+        layout = _layout(file)
         if layout is None:
             return None
-        sections, needed, glibc = layout
-        if any(offset + length > size for _, (offset, length) in sections):
+        sections, needed, glibc = layout.sections, layout.needed, layout.read_glibc()
+        if any(offset + length > size for _, offset, length in sections):
             raise InputError("it is cut short")
         fatbins = tuple(walk(file))
     except Exception as error:  # pyelftools lets a dozen kinds out on damaged input
         raise InputError(f"{name} is damaged: {error}") from error
-    constants = sorted({span for title, span in sections if re.match(r"\.(l?ro|r|i)data", title)})
+    constants = sorted({one[1:] for one in sections if re.match(r"\.(l?ro|r|i)data", one.name)})
     strings: set[str] = set()
     end = 0
     for offset, length in constants:
@@ -62,36 +58,26 @@ def read_binary(name: str, file: IO[bytes]) -> Binary | None:
     return Binary(name, size, fatbins, needed, glibc, tuple(sorted(strings)))
 
 
-_Layout = tuple[list[tuple[str, Span]], tuple[str, ...], str | None]
+def concerns_cuda(file: IO[bytes]) -> bool:
+    """Whether it has a section of GPU code or links CUDA's runtime, going by its tables alone."""
+    try:
+        layout = _layout(file)
+    except Exception:  # a damaged library is the loader's to report
+        return False
+    if layout is None:
+        return False
+    has_code = any(section.name.startswith(".nv_fatb") for section in layout.sections)
+    return has_code or any(name.startswith("libcudart.") for name in layout.needed)
 
 
-def _elf(file: IO[bytes]) -> _Layout | None:
-    elf = ELFFile(file)
-    if elf["e_machine"] == _CUDA_MACHINE:
+def _layout(file: IO[bytes]) -> _Layout | None:
+    file.seek(0)
+    if file.read(4) != MAGIC:
+        return _pe(file)
+    elf = Elf(file)
+    if elf.is_gpu_code:
         return None
-    if elf.num_sections() > _MOST_SECTIONS:
-        raise InputError(f"it has more than the limit of {_MOST_SECTIONS:,} sections")
-    if not elf.num_sections():
-        return [], (), None
-    sections, needed, versions = [], [], []
-    names: Any = elf.get_section(elf.get_shstrndx())
-    for number in range(elf.num_sections()):
-        # Opening a section parses it, which takes seconds for a large hash table.
-        header = elf._get_section_header(number)
-        if header["sh_type"] != "SHT_NOBITS":
-            title = names.get_string(header["sh_name"])
-            sections.append((title, (header["sh_offset"], header["sh_size"])))
-        if header["sh_type"] not in ("SHT_DYNAMIC", "SHT_GNU_verneed"):
-            continue
-        section = elf.get_section(number)
-        if isinstance(section, DynamicSection):
-            needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
-        elif isinstance(section, GNUVerNeedSection):
-            if section.num_versions() > 1000:
-                raise InputError("its table of symbol versions is too long")
-            versions += [aux.name for _, auxes in section.iter_versions() for aux in auxes]
-    glibcs = [found[1] for v in versions if (found := re.fullmatch(r"GLIBC_(\d[\d.]{0,9})", v))]
-    return sections, tuple(needed), max(glibcs, key=num, default=None)
+    return _Layout(elf.sections(), elf.links().needed, elf.glibc)
 
 
 def _pe(file: IO[bytes]) -> _Layout | None:
@@ -103,7 +89,7 @@ def _pe(file: IO[bytes]) -> _Layout | None:
     count, optional = struct.unpack("<6xH12xH2x", header)
     file.seek(optional, 1)
     rows = [struct.unpack("<8s8xII16x", file.read(40)) for _ in range(count)]
-    return [(title.decode("latin-1"), (offset, size)) for title, size, offset in rows], (), None
+    return _Layout([Section(name.decode("latin-1"), offset, size) for name, size, offset in rows])
 
 
 def _strings(file: IO[bytes], start: int, end: int) -> Iterator[str]:

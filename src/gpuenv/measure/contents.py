@@ -13,7 +13,7 @@ from gpuenv.measure.profiles import Profile
 from gpuenv.numbers import num, series
 
 # The requirements that decide whether two frameworks, or a framework and a cap, can be together.
-_KEPT = re.compile(
+KEPT = re.compile(
     r"(nvidia-|cuda-toolkit$|(numpy|protobuf|h5py|typing-extensions|setuptools|ml-dtypes|gast"
     r"|scipy|flatbuffers|opt-einsum|keras)$)"
 )
@@ -70,7 +70,7 @@ def describe(
 
 def requirements(outline: Outline, profile: Profile) -> tuple[list[Requirement], list[Requirement]]:
     """Those that matter here: of every install, and of the extras that bring NVIDIA's wheels."""
-    kept = [pair for pair in outline.requirements() if _KEPT.match(pair[1].name)]
+    kept = [pair for pair in outline.requirements() if KEPT.match(pair[1].name)]
     return (
         [requirement for extra, requirement in kept if extra is None],
         [requirement for extra, requirement in kept if extra in profile.extras],
@@ -100,7 +100,9 @@ def loaded(binaries: Sequence[Binary]) -> tuple[str, ...]:
         return {match[1] or match[2]: match[0] for match in matches}
 
     # Paddle lists "cublas64_118.dll;cublas64_11.dll", and the last is the one that exists.
-    opened = by_stem(text.rpartition(";")[2] for binary in binaries for text in binary.strings)
+    # A constant can also begin with a stray byte of the number before it.
+    texts = (text for binary in binaries for text in binary.strings)
+    opened = by_stem(re.split("[;|]", text)[-1] for text in texts)
     linked = by_stem(name for binary in binaries for name in binary.needed)
     return tuple(sorted((opened | linked).values()))
 

@@ -17,7 +17,8 @@ from gpuenv.measure.binary import Binary
 from gpuenv.measure.contents import describe
 from gpuenv.measure.kernels import Group, groups, is_nvidias, library_kernels
 from gpuenv.measure.outline import Outline
-from gpuenv.measure.profiles import PROFILES, Profile
+from gpuenv.measure.package_code import code_by_cuda, compiling_cuda, cuda_in_name
+from gpuenv.measure.profiles import PACKAGE_PROFILES, PROFILES, Profile
 from gpuenv.measure.upstream import Upstream, Watch, as_release, local_outline
 from gpuenv.network import settings
 from gpuenv.network.pages import Link, filename_of
@@ -33,15 +34,16 @@ class Inspection(NamedTuple):
     fields: dict[str, Any]  # those of a Build that could be established
     groups: list[Group]  # of its own fatbins, the largest first
     binaries: dict[str, int]  # those with GPU code, and their fatbins
+    builds: tuple["Inspection", ...] = ()  # of a wheel that holds one for each CUDA
 
 
-def inspect(what: str, watch: Watch) -> Inspection:
+def inspect(what: str, watch: Watch, index: Index) -> Inspection:
     """`what` is a path, an address, or a requirement to look up on the user's package index."""
     if "://" not in what and (_exists(what) or not _is_requirement(what)):
         path = Path(what)
         binaries = scan(path)
         outline = local_outline(path) if zipfile.is_zipfile(path) else _NO_OUTLINE
-        return _inspection(path.name, outline, binaries)
+        return _inspection(path.name, outline, binaries, index)
     try:
         folder = tempfile.TemporaryDirectory(prefix="gpuenv-")
     except OSError as error:
@@ -50,7 +52,7 @@ def inspect(what: str, watch: Watch) -> Inspection:
         upstream = Upstream(settings.load(), Path(folder.name), watch)
         link = _link(what, upstream)
         with upstream.downloaded(link) as path:
-            return inspect(str(path), watch)._replace(file=link.filename)
+            return inspect(str(path), watch, index)._replace(file=link.filename)
 
 
 def _exists(what: str) -> bool:
@@ -88,9 +90,12 @@ def _link(what: str, upstream: Upstream) -> Link:
     )
 
 
-def _inspection(name: str, outline: Outline, binaries: Sequence[Binary]) -> Inspection:
+def _inspection(
+    name: str, outline: Outline, binaries: Sequence[Binary], index: Index
+) -> Inspection:
     release = as_release(Link(name, "", None))
-    recorded = (profile for profile in PROFILES.values() if outline.facts(profile))
+    profiles = (*PROFILES.values(), *PACKAGE_PROFILES.values())
+    recorded = (profile for profile in profiles if outline.facts(profile))
     extras = tuple(extra for profile in PROFILES.values() for extra in profile.extras)
     profile = next(recorded, Profile({}))._replace(extras=extras)
     windows = any(binary.name.lower().endswith((".dll", ".pyd")) for binary in binaries)
@@ -98,6 +103,11 @@ def _inspection(name: str, outline: Outline, binaries: Sequence[Binary]) -> Insp
         outline, binaries, profile, release.os if release else "windows" if windows else "linux"
     )
     own = [binary for binary in binaries if not is_nvidias(binary)]
+    if "sass" in fields and "cuda" not in outline.facts(profile):
+        named = release and cuda_in_name(release.package)
+        clues = filter(None, (named, fields.get("cuda"), compiling_cuda(binaries, index)))
+        if cuda := max(clues, key=num, default=None):
+            fields["cuda"] = cuda
     if not own and (kernels := library_kernels(binaries)):  # one of NVIDIA's own packages
         fields = {k: v for k, v in fields.items() if k in ("glibc", "requires")}
         fields |= {"sass": kernels.sass, "ptx": kernels.ptx}
@@ -105,16 +115,25 @@ def _inspection(name: str, outline: Outline, binaries: Sequence[Binary]) -> Insp
         fields = {"os": release.os, "arch": release.arch, "pythons": release.pythons} | fields
         if release.glibc:
             fields["glibc"] = max(release.glibc, fields.get("glibc", ""), key=num)
+    builds = []
+    for pattern in filter(None, (profile.by_cuda for profile in profiles)):
+        for code in code_by_cuda(binaries, pattern, index).values():
+            builds.append(Inspection(name, {"arch": fields.get("arch"), **code}, [], {}))
+    if builds:  # a blend of them is nothing that a user gets
+        fields = {k: v for k, v in fields.items() if k not in ("cuda", "sass", "ptx", "loads")}
     return Inspection(
         name,
         fields,
         sorted(groups(own), key=lambda group: -group.fatbins),
         {binary.name: len(binary.fatbins) for binary in binaries if binary.fatbins},
+        tuple(builds),
     )
 
 
 def gpus_of(found: Inspection, index: Index) -> list[dict[str, Any]]:
     """For each capability, how the general kernels run there and how many fatbins have code."""
+    if found.builds:  # no one answer holds for all of them
+        return []
     fields = found.fields
     toolkit = index.toolkits.get(fields.get("cuda", ""))
     generic = fields.get("arch") == "aarch64" and (toolkit is None or toolkit.generic_arm)

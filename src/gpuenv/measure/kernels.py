@@ -13,6 +13,8 @@ _NVIDIA = re.compile(
     r"(^|/)(lib)?(cu(blas|dart|dnn|fft|rand|solver|sparse|tensor|pti|file)|nccl|npp"
     r"|nv(rtc|jpeg|graph|infer|shmem|JitLink))[^/]*$"
 )
+# Kernels that a package vendors as libraries of their own, and uses where they can run.
+_VENDORED = re.compile(r"flash|mscclpp|punica")
 
 
 class Group(NamedTuple):
@@ -54,7 +56,9 @@ def groups(binaries: Iterable[Binary]) -> list[Group]:
 
 def general_kernels(binaries: Sequence[Binary]) -> Group | None:
     """The package's own kernels for every GPU, as against vendored and specialised ones."""
-    own = groups(binary for binary in binaries if not is_nvidias(binary))
+    compiled_here = [binary for binary in binaries if not is_nvidias(binary)]
+    core = [binary for binary in compiled_here if not _VENDORED.search(binary.name)]
+    own = groups(core) or groups(compiled_here)
     if not own:
         return None
     most = max(group.images for group in own)

@@ -3,13 +3,14 @@
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
+from email.message import Message
 from email.parser import HeaderParser
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from gpuenv.measure.profiles import PROFILES, Profile
+from gpuenv.measure.profiles import PACKAGE_PROFILES, PROFILES, Profile
 
 MOST_TEXT = 4 << 20
 
@@ -22,6 +23,7 @@ class Outline(NamedTuple):
     requires: tuple[str, ...]  # as its metadata has them
     texts: Mapping[str, str]  # the lines about CUDA of each file that a Profile names
     binaries: Mapping[str, int]  # unpacked sizes
+    requires_python: str = ""
 
     def facts(self, profile: Profile) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -53,16 +55,18 @@ def read_outline(wheel: zipfile.ZipFile) -> Outline:
         with wheel.open(member) as file:
             return file.read(MOST_TEXT).decode(errors="replace").replace("\r", "")
 
-    requires: list[str] = []
+    metadata = Message()
     for member in members:
         if re.fullmatch(r"[^/]+\.dist-info/METADATA", member.filename):
-            requires = HeaderParser().parsestr(text(member)).get_all("Requires-Dist", [])
+            metadata = HeaderParser().parsestr(text(member))
             break
     texts = {}
-    for ending in (ending for profile in PROFILES.values() for ending in profile.facts):
+    profiles = (*PROFILES.values(), *PACKAGE_PROFILES.values())
+    for ending in (ending for profile in profiles for ending in profile.facts):
         # TensorFlow holds many copies of a header, beside small wrappers of the same name.
         if copies := [member for member in members if member.filename.endswith(ending)]:
             member = max(copies, key=lambda copy: copy.file_size)
             texts[member.filename] = "\n".join(_TELLING.findall(text(member)))
     sizes = {m.filename: m.file_size for m in members if _BINARY.search(m.filename)}
-    return Outline(tuple(" ".join(str(line).split()) for line in requires), texts, sizes)
+    requires = tuple(" ".join(str(line).split()) for line in metadata.get_all("Requires-Dist", []))
+    return Outline(requires, texts, sizes, str(metadata.get("Requires-Python", "")))

@@ -1,4 +1,7 @@
-"""Where each framework's wheel records how it was built. A new framework adds one Profile."""
+"""Where a wheel records how it was built, and what is peculiar to measuring it.
+
+A framework needs a Profile. A package needs none unless it differs from the plain `Profile()`.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,11 +14,16 @@ class Profile(NamedTuple):
     and cpu (present in a build without CUDA). The first file to give a fact wins.
     """
 
-    facts: Mapping[str, Mapping[str, str]]
+    facts: Mapping[str, Mapping[str, str]] = {}
     extras: tuple[str, ...] = ()  # those that bring NVIDIA's wheels
     plugins: tuple[str, ...] = ()  # the projects with its GPU code, if not its own
     also_install: tuple[str, ...] = ()  # other projects that it needs at its own version
     cuda_suffix: bool = False  # whether ".post107" names a build, not a later release
+    runtime_extras: tuple[str, ...] = ()  # without these a package does nothing on a GPU
+    no_kernels: bool = False  # its binaries hold none that decide where it runs
+    least_cc: str | None = None  # its maker's floor, in that case
+    by_cuda: str | None = None  # the pattern of its libraries, if it has one for each CUDA
+    nearest_cuda: str = "<0"  # the releases that then fall back on another of the same major
 
 
 def _defines(*names: str) -> str:
@@ -70,5 +78,15 @@ PROFILES = {
             "/capi/_ld_preload.py": {"cudnn": r"libcudnn\.so\.(\d+)"},
         },
         extras=("cuda", "cudnn"),
+    ),
+}
+
+PACKAGE_PROFILES = {
+    "bitsandbytes": Profile(by_cuda=r"libbitsandbytes_cuda(\d+)(\d)", nearest_cuda=">=0.50"),
+    "cudf": Profile(no_kernels=True),
+    "sglang": Profile(runtime_extras=("srt",), no_kernels=True),
+    "triton": Profile(no_kernels=True, least_cc="7.0"),
+    "xformers": Profile(
+        {"xformers/cpp_lib.json": {"cuda": r'"cuda": (1\d)0(\d)', "flags": r'ARCH_LIST": "(.+?)"'}}
     ),
 }

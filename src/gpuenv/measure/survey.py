@@ -10,7 +10,7 @@ from gpuenv.measure.binary import Binary
 from gpuenv.measure.contents import describe, requirements
 from gpuenv.measure.kernels import flag_targets, general_kernels, in_order
 from gpuenv.measure.outline import Outline
-from gpuenv.measure.profiles import PROFILES
+from gpuenv.measure.profiles import PACKAGE_PROFILES, PROFILES, Profile
 from gpuenv.measure.upstream import Release, Upstream
 from gpuenv.network.parallel import in_parallel
 from gpuenv.numbers import num, series
@@ -30,9 +30,13 @@ class Step(NamedTuple):
 class Survey:
     """The measuring of one framework. `documented` fills the gaps in what its wheels record."""
 
+    records_pure_wheels = False
+
     def __init__(self, framework: Framework, upstream: Upstream, documented: Index) -> None:
         self.framework, self.upstream = framework, upstream
-        self.profile = PROFILES[framework.name]
+        self.profile = PROFILES.get(framework.name) or PACKAGE_PROFILES.get(
+            framework.name, Profile()
+        )
         self.documented = [build for build in documented.builds(framework.name) if build.on_pypi]
         self.notes: list[str] = []  # where a measurement and a record disagree
 
@@ -41,6 +45,24 @@ class Survey:
         packages = self.profile.plugins or self.framework.packages
         found = [one for name in packages for one in self.upstream.releases(name) if one.pythons]
         return sorted(found, key=lambda release: release.version, reverse=True)
+
+    def new_among(self, releases: Sequence[Release], builds: Sequence[Build]) -> Iterator[Release]:
+        """Those past the end of their series or of the index, and late wheels of a series' last."""
+        seen = [build for build in builds if build.on_pypi and build.evidence != "documented"]
+        last = {
+            version(b.version).release[:2]: version(b.version)
+            for b in sorted(seen, key=lambda b: version(b.version))
+        }
+        platforms = {(version(build.version), build.os, build.arch) for build in seen}
+        for release in releases:
+            newest = last.get(release.version.release[:2]) or max(last.values(), default=None)
+            late = (release.version, release.os, release.arch) not in platforms
+            if (
+                newest is None
+                or release.version > newest
+                or (release.version == newest and late and not self.documented_as_cpu(release))
+            ):
+                yield release
 
     def plan(self, releases: Sequence[Release], keep: Collection[str] = ()) -> list[Step]:
         """A step for each release. The wheels named in `keep` are scanned in any case."""

@@ -12,12 +12,12 @@ import filelock
 from gpuenv.errors import InputError, OutsideError
 from gpuenv.files import reason
 from gpuenv.index.load import Index
-from gpuenv.index.ranges import version
 from gpuenv.index.records import Build
 from gpuenv.index.store import FORMAT, read_file, to_row, write_file
 from gpuenv.index.tables import key_of, table_of
 from gpuenv.index.validate import check_rows
 from gpuenv.measure.libraries import Pinned, measure_library, pinned_libraries
+from gpuenv.measure.packages import survey_of
 from gpuenv.measure.survey import Row, Step, Survey, updated
 from gpuenv.measure.upstream import Release, Upstream, Watch
 from gpuenv.network.pages import Link
@@ -54,11 +54,11 @@ class Updater:
         for name in (f"builds/{framework}", "libraries"):
             _refuse_newer(self.overlay / f"{name}.jsonl")
         index = self.index
-        survey = Survey(index.frameworks[framework], self.upstream, Index(self.shipped[:1]))
+        survey = survey_of(index.frameworks[framework], self.upstream, Index(self.shipped[:1]))
         releases = survey.releases()
         if not releases:
             return Plan(survey, [], [], [], listed=False)
-        new = list(_new(releases, survey, index.builds(framework)))
+        new = list(survey.new_among(releases, index.builds(framework)))
         if new and not self.upstream.has_ranges(new[0].wheel):
             return Plan(survey, [r for r in new if not survey.documented_as_cpu(r)], None, [])
         return self._detailed(survey, new)
@@ -83,13 +83,16 @@ class Updater:
         # Libraries first: once its builds are stored, a release is not looked at again.
         self._store("libraries", libraries)
         name = f"builds/{plan.survey.framework.name}"
-        # Earlier releases of gpuenv share the overlay, and refuse a record that has a date.
-        undated = [{key: value for key, value in row.items() if key != "date"} for row in rows]
-        self._store(name, undated, updated=updated(plan.steps))
+        # Earlier releases of gpuenv share the overlay, and refuse a framework's record with a date.
+        if not plan.survey.framework.is_package:
+            rows = [{key: value for key, value in row.items() if key != "date"} for row in rows]
+        self._store(name, rows, updated=updated(plan.steps))
         return [Build(**row) for row in rows]
 
     def _detailed(self, survey: Survey, releases: list[Release]) -> Plan:
-        steps = [step for step in survey.plan(releases) if step.scanned]
+        steps = survey.plan(releases)
+        if not survey.records_pure_wheels:
+            steps = [step for step in steps if step.scanned]
         outlines = [step.outline for step in steps]
         libraries = pinned_libraries(outlines, survey.profile, self.index, self.upstream)
         return Plan(survey, [step.release for step in steps], steps, list(libraries))
@@ -141,25 +144,6 @@ def updater(
         shutil.rmtree(overlay / "unfinished", ignore_errors=True)
     finally:
         lock.release()
-
-
-def _new(releases: list[Release], survey: Survey, builds: Sequence[Build]) -> Iterator[Release]:
-    """Those past the end of their series or of the index, and late wheels of a series' last."""
-    seen = [build for build in builds if build.on_pypi and build.evidence != "documented"]
-    last = {
-        version(b.version).release[:2]: version(b.version)
-        for b in sorted(seen, key=lambda b: version(b.version))
-    }
-    platforms = {(version(build.version), build.os, build.arch) for build in seen}
-    for release in releases:
-        newest = last.get(release.version.release[:2]) or max(last.values(), default=None)
-        late = (release.version, release.os, release.arch) not in platforms
-        if (
-            newest is None
-            or release.version > newest
-            or (release.version == newest and late and not survey.documented_as_cpu(release))
-        ):
-            yield release
 
 
 def _refuse_newer(path: Path) -> None:
