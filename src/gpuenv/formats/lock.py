@@ -98,6 +98,7 @@ class LockMetadata(Value):
     request: tuple[str, ...]  # the flags that ask for it
     machine: tuple[str, ...] = ()  # where those describe no machine, the flags for the one probed
     project: str = ""  # a digest of what the --from file asks for
+    era: Annotated[str, StringConstraints(pattern=r"^([0-9]{4}-[0-9]{2}-[0-9]{2})?$")] = ""
     platform: Annotated[str, StringConstraints(pattern="^(linux-64|linux-aarch64|win-64)$")]
     python: Annotated[str, StringConstraints(pattern=r"^[0-9]{1,2}(\.[0-9]{1,3}){0,2}$")]
     stack: Stack

@@ -1,36 +1,29 @@
 """Creating an environment from a lock."""
 
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from gpuenv.checking.prefix.stamp import stamp_of
+from gpuenv.checking.prefix.stamp import STAMP, stamp_of
 from gpuenv.errors import InputError, OutsideError
+from gpuenv.files import write_atomic
 from gpuenv.formats import lock_files
-from gpuenv.formats.lock import Lock, LockMetadata, Package, Unlocked
-from gpuenv.installing import bundle, change, ownership, prefix
+from gpuenv.formats.lock import Lock, LockMetadata
+from gpuenv.installing import bundle, change, ownership, prefix, unpacked
 from gpuenv.installing.contents import incoming_paths
 from gpuenv.installing.plan import Plan, fetcher_for, make_plan
-from gpuenv.locking import children, conda, uv
+from gpuenv.installing.python import SKIP, Options, PythonInstaller
+from gpuenv.locking import children
 from gpuenv.locking.fetcher import Files
 from gpuenv.locking.workspace import Workspace, on_disk
+from gpuenv.model.issue import WARNING, Issue, reported
 from gpuenv.text import command_line
 
 KEPT_LOCK = "conda-lock.yml"  # in an environment that was made straight from flags
-_SKIP = "With --locked-only, the environment is made without it."
-
-
-class Options(NamedTuple):
-    prefix: Path  # absolute
-    home: Path  # the folder from which the lock's local paths start
-    bundle: Path | None = None  # install from here, with no network
-    replace: bool = False
-    second_step: bool = True  # build the unlocked packages and run the lock's commands
-    keep_lock: bool = False  # write the lock into the environment
 
 
 @contextmanager
@@ -64,13 +57,16 @@ def check(lock: Lock, options: Options) -> None:
         prefix.check_usable(options.prefix, options.replace)
     for entry in lock.about.unlocked if options.second_step else ():
         if entry.local and not (path := entry.path(options.home)).exists():
-            raise InputError(f"the lock installs {path}, which is not there. {_SKIP}")
+            raise InputError(f"the lock installs {path}, which is not there. {SKIP}")
         if options.bundle and not (entry.local or entry.source):
-            raise InputError(f"{entry.requirement} cannot be installed without a network. {_SKIP}")
+            raise InputError(f"{entry.requirement} cannot be installed without a network. {SKIP}")
 
 
-def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace) -> None:
-    """Create the environment whole, or leave the folder as it was. It must be `reserved`."""
+def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace) -> list[Issue]:
+    """Create the environment, or leave the folder as it was. It must be `reserved`.
+
+    The issues name the packages that `best_effort` left out.
+    """
     check(given, options)
     target, stamp = options.prefix, _stamp(given, options)
     with on_disk(f"install into {target}"):
@@ -89,7 +85,7 @@ def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace
         elif options.home.resolve() == target:  # this may be the lock that is being installed
             staying.append(KEPT_LOCK)
         with change.changing(target, stamp, incoming, work.progress, staying) as scratch:
-            _install_packages(plan, files, options, work, scratch)
+            unbuilt = _install_packages(plan, files, options, work, scratch)
             written = [prefix.ACTIVATE]
             if keep_lock:
                 lock_files.write(scratch / KEPT_LOCK, given)
@@ -97,92 +93,36 @@ def install(given: Lock, bundled: Plan | None, options: Options, work: Workspace
             ownership.write_receipt(target, [scratch / name for name in written])
             for name in written:
                 (scratch / name).replace(target / name)
+        if unbuilt:  # so that it is not taken for a whole installation of the lock
+            write_atomic(target / STAMP, f"{stamp} in part")
+    return [_left_out(requirement, report) for requirement, report in unbuilt.items()]
+
+
+def _left_out(requirement: str, report: str) -> Issue:
+    errors = [line.strip() for line in report.splitlines() if re.search(r"(?i)error\b", line)]
+    cause = (errors or [report.strip()])[-1][:240]
+    return reported("build", WARNING, f"{requirement} did not build, and was left out: {cause}")
 
 
 def _install_packages(
     plan: Plan, files: Files, options: Options, work: Workspace, scratch: Path
-) -> None:
+) -> dict[str, str]:
     lock, target, activation = plan.lock, options.prefix, scratch / prefix.ACTIVATE
     work.progress.step(f"Installing {len(lock.conda)} conda packages")
     with prefix.failing_activation(target):
-        conda.link(lock.conda, files, target, scratch)
+        unpacked.link_conda(lock.conda, files, target, scratch, work)
     prefix.write_activation(target, lock.about.variables, activation)
-    python = _PythonInstaller(plan, files, options, work, scratch)
+    python = PythonInstaller(plan, files, options, work, scratch)
     with prefix.hidden_from_conda(target):
         python.install_locked()
         if options.second_step:
             python.install_unlocked()
             _run_steps(lock.about, activation, work)
+    return python.unbuilt
 
 
 def _stamp(lock: Lock, options: Options) -> str:
     return lock.digest if options.second_step else f"{lock.digest} locked only"
-
-
-class _PythonInstaller:
-    def __init__(
-        self, plan: Plan, files: Files, options: Options, work: Workspace, folder: Path
-    ) -> None:
-        self._lock, self._files, self._options = plan.lock, files, options
-        self._work, self._folder = work, folder
-        about = plan.lock.about
-        # uv is given folders, not files, or `pip freeze` would name the cache for ever after.
-        folders = {files[p.sha256].parent.as_uri(): None for p in plan.lock.pip + plan.build_tools}
-        self._local = uv.Sources((), [*folders])
-        remote = uv.sources(work.settings, about.indexes, about.find_links)
-        self._any = self._local if options.bundle else remote
-
-    def install_locked(self) -> None:
-        packages = self._lock.pip
-        if packages:
-            self._work.progress.step(f"Installing {len(packages)} Python packages")
-        if wheels := [package for package in packages if package.is_wheel]:
-            self._install_exactly(wheels, self._local)
-        if archives := [package for package in packages if not package.is_wheel]:
-            self._work.progress.step(f"Building {', '.join(p.name for p in archives)}")
-            # The tools that build them come from the indexes, or from the bundle.
-            folders = [self._files[package.sha256].parent.as_uri() for package in archives]
-            links = [*dict.fromkeys([*folders, *self._any.find_links])]
-            self._install_exactly(archives, uv.Sources(self._any.indexes, links))
-
-    def install_unlocked(self) -> None:
-        """With the framework in sight of the build, and unable to move anything that is locked."""
-        about = self._lock.about
-        locked = conda.python_packages(self._lock.conda) | {
-            p.name: p.version for p in self._lock.pip
-        }
-        pins = [f"{name}==={version}" for name, version in locked.items()]
-        never = [f"{name}; sys_platform == 'never'" for name in about.rivals]
-        (self._folder / "pins.txt").write_text("\n".join(pins))
-        (self._folder / "never.txt").write_text("\n".join(never))
-        for entry in about.unlocked:
-            self._work.progress.step(f"Building {entry.requirement}")
-            arguments = ["--no-build-isolation", "--no-sources", *self._words(entry)]
-            arguments += ["--constraint", "pins.txt", "--override", "never.txt"]
-            try:
-                self._uv(f"build {entry.requirement}", arguments, self._any)
-            except uv.UvFailed as failure:
-                raise OutsideError(f"{failure}\n{_SKIP}") from None
-
-    def _words(self, entry: Unlocked) -> list[str]:
-        if entry.source:
-            return [str(self._files[entry.source.sha256])]
-        if entry.local:
-            # The prefix, and with it uv's cache, may be inside the project.
-            path = os.path.normpath(self._options.home / entry.requirement)
-            return ["--no-cache", *entry.words[:-1], path]
-        return [entry.requirement]
-
-    def _install_exactly(self, packages: list[Package], where: uv.Sources) -> None:
-        lines = [f"{p.name}=={p.version} --hash=sha256:{p.sha256}\n" for p in packages]
-        (self._folder / "locked.txt").write_text("".join(lines))
-        arguments = ["--no-deps", "--require-hashes", "-r", "locked.txt"]
-        self._uv("install the Python packages", arguments, where)
-
-    def _uv(self, doing: str, arguments: list[str], where: uv.Sources) -> None:
-        target = self._options.prefix
-        arguments = ["install", "--python", str(prefix.python_in(target)), *arguments]
-        uv.run(doing, arguments, where, self._work, self._folder, self._folder / prefix.ACTIVATE)
 
 
 def _run_steps(about: LockMetadata, activation: Path, work: Workspace) -> None:
@@ -191,4 +131,4 @@ def _run_steps(about: LockMetadata, activation: Path, work: Workspace) -> None:
         command = children.activated(activation, step)
         done = children.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__)
         if done.returncode:
-            raise OutsideError(f"{command_line(step)} ended with status {done.returncode}. {_SKIP}")
+            raise OutsideError(f"{command_line(step)} ended with status {done.returncode}. {SKIP}")

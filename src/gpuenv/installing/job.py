@@ -9,16 +9,20 @@ from typing import NamedTuple
 
 from gpuenv import answers
 from gpuenv.answers import Question
+from gpuenv.checking.prefix.examine import examine
 from gpuenv.errors import InputError
 from gpuenv.formats import lock_files
 from gpuenv.formats.lock import Lock
 from gpuenv.installing import bundle, install
+from gpuenv.installing.imports import check_uses
 from gpuenv.installing.plan import Plan
+from gpuenv.installing.python import Options
 from gpuenv.locking import job as locking
 from gpuenv.locking.workspace import Workspace
 from gpuenv.machine.host import host_arch, host_glibc, host_os
 from gpuenv.model.machine import Machine
 from gpuenv.model.report import Finding, Report
+from gpuenv.reporting.reports import report_of
 from gpuenv.text import listed
 
 
@@ -54,7 +58,7 @@ def as_host(machine: Machine) -> Machine:
 
 def run(job: Job, work: Workspace, locked: Callable[[Report], None]) -> Outcome:
     """`locked` hears of a lock that was made from flags, before it is installed."""
-    machine, index = job.asked.machine, job.asked.index
+    machine, index, project = job.asked.machine, job.asked.index, job.asked.project
     with install.reserved(job.prefix, work, job.dry_run):
         if job.from_flags:
             _check_platform(machine.conda_platform, job)
@@ -71,17 +75,21 @@ def run(job: Job, work: Workspace, locked: Callable[[Report], None]) -> Outcome:
             advice = "Nothing was installed. --force installs it anyway."
             return Outcome(Ending.REFUSED, _noted(report, advice))
         builds = not job.locked_only
-        options = install.Options(
-            job.prefix, home, job.offline, job.replace, builds, job.from_flags
-        )
+        options = Options(job.prefix, home, job.offline, job.replace, builds, job.from_flags)
+        options = options._replace(best_effort=bool(project and project.folder))
+        issues = []
         if install.is_installed(lock, options):
             work.progress.step(f"{job.prefix} already holds this lock.")
         elif job.dry_run:
             install.check(lock, options)
             return Outcome(Ending.DRY_RUN, report, lock)
         else:
-            install.install(lock, plan, options, work)
-        if lock.about.stack.python:
+            issues += install.install(lock, plan, options, work)
+        if project and project.uses:
+            issues += check_uses(project.uses, job.prefix, work)
+        if issues:
+            report = report_of(examine(job.prefix, machine, index).adding(issues))
+        elif lock.about.stack.python:
             report = answers.check_prefix(job.prefix, machine, index)
     if report.status == "fails" and lock.about.system:
         report = _noted(

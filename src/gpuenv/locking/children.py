@@ -4,6 +4,7 @@ Left running, it would go on writing into an environment that the next gpuenv is
 """
 
 import ctypes
+import logging
 import os
 import shutil
 import signal
@@ -14,11 +15,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gpuenv.text import command_line
+
 _PR_SET_PDEATHSIG = 1
+
+log = logging.getLogger(__name__)
 
 
 def run(command: Sequence[str], **options: Any) -> subprocess.CompletedProcess[bytes]:
     """Like subprocess.run. Only Linux ends a child with its parent."""
+    log.debug("running %s", command_line(command))
     if sys.platform == "linux":
         options["preexec_fn"] = partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
     return subprocess.run(command, check=False, **options)

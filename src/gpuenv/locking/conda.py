@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -36,6 +37,7 @@ class CondaRequest(NamedTuple):
     constraints: tuple[str, ...] = ()
     prefer: tuple[CondaPackage, ...] = ()
     fresh: bool = False  # ask the channels even if they were asked minutes ago
+    era: str | None = None  # the day of the Python packages, where they can be of it
 
 
 def resolve(request: CondaRequest, work: Workspace) -> tuple[CondaPackage, ...]:
@@ -72,17 +74,14 @@ def resolve(request: CondaRequest, work: Workspace) -> tuple[CondaPackage, ...]:
         specs=[_with_public_channel(spec) for spec in request.specs],
         constraints=request.constraints,
         prefer=[(package.name, package.url) for package in request.prefer],
+        era=request.era,
         virtual=_virtual_packages(request),
     )
     return tuple(in_parallel(with_hashes, records))
 
 
 def link(packages: Sequence[CondaPackage], files: Files, prefix: Path, scratch: Path) -> None:
-    """Unpack the files into the prefix.
-
-    py-rattler links them to where it unpacked them. That is in `scratch`, and not in the cache,
-    or a file that is edited in one environment would change in every other.
-    """
+    """Unpack the files under `scratch`, unless they are there, and link them into the prefix."""
     _ask(
         "install the conda packages",
         do="link",
@@ -105,6 +104,27 @@ def python_packages(packages: Sequence[CondaPackage]) -> dict[str, str]:
             with suppress(InvalidVersion):
                 found[canonicalize_name(package.name)] = str(Version(package.version))
     return found
+
+
+def python_needs(packages: Sequence[CondaPackage]) -> list[tuple[str, str]]:
+    """Each package with what it asks of a Python package among them, as pip would spell that."""
+    names = python_packages(packages)
+    needs = []
+    for package in packages:
+        for text in package.depends:
+            name, _, rest = text.partition(" ")
+            versions = rest.partition(" ")[0]
+            if canonicalize_name(name) in names and versions not in ("", "*"):
+                with suppress(ValueError):  # alternatives, and versions that PEP 440 lacks
+                    specifier = SpecifierSet(f"=={versions}" if versions[0].isdigit() else versions)
+                    needs.append((package.name, f"{name}{specifier}"))
+    return needs
+
+
+def match_spec(name: str, specifier: SpecifierSet) -> str:
+    """A range of pip's, as conda spells it."""
+    clauses = [re.sub(r"^==(?=.*\*)|^=(?===)", "", str(clause)) for clause in specifier]
+    return f"{name} {','.join(sorted(clauses))}"
 
 
 def least_glibc(package: CondaPackage) -> str:

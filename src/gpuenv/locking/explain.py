@@ -1,16 +1,20 @@
 """Words for what a lock could not do, or did in another way than asked."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from gpuenv.formats.lock import Lock, LockMetadata
 from gpuenv.index.load import Index
 from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.pins import Replacement
 from gpuenv.locking.pypi import Resolution
-from gpuenv.model.issue import NOTE, Issue, reported
+from gpuenv.locking.relaxing import Change, Changes
+from gpuenv.locking.unlocked import without_secrets
+from gpuenv.model.issue import NOTE, WARNING, Issue, reported
 from gpuenv.model.recipe import Pin
 from gpuenv.model.report import Stack
-from gpuenv.text import listed, without_credentials
+from gpuenv.projects.project import Project
+from gpuenv.text import few, listed, without_credentials
 
 LONGEST_REASONING = 420
 
@@ -35,6 +39,16 @@ def conflict(found: Conflict, stack: Stack) -> str:
 
 
 def notes(about: LockMetadata, resolution: Resolution) -> Iterator[Issue]:
+    if about.era:
+        text = f"Packages that nothing pins are those of {about.era}; --as-of names another day."
+        if resolution.later_than_era:
+            text += f" These had to be later: {few(resolution.later_than_era)}."
+        yield note(text)
+    if resolution.undated:
+        yield note(
+            f"The index gives no upload times for {few(resolution.undated)}, so the newest "
+            f"releases that fit were taken, and not those of {about.era}."
+        )
     unlocked = [entry.requirement for entry in about.unlocked]
     if unlocked:
         yield note(
@@ -75,6 +89,46 @@ def strangers(lock: Lock, index: Index) -> Iterator[Issue]:
                 f"A package brings {package.name} {package.version}, which may not suit the GPU. "
                 f"Add --framework {framework.short} to have it solved too."
             )
+
+
+def way_out(changes: Changes, project: Project | None) -> Issue:
+    places = {entry.name: entry.where for entry in project.entries} if project else {}
+    steps = []
+    for pin, change in changes.items():
+        where = f" ({places[pin.name]})" if places.get(pin.name) else ""
+        steps.append(f"{change.value} {pin.spec}{where}")
+    text = f"The packages resolve if you {listed(steps)}. This was tried."
+    return reported("relax", NOTE, without_credentials(text))
+
+
+def relaxed(changes: Changes, inferred: Collection[str], why: str, lock: Lock) -> Issue:
+    """A package that only an import named was a guess, so to leave it out is no risk yet."""
+    versions = {package.name: package.version for package in lock.files}
+    done = []
+    for pin, change in changes.items():
+        if change is Change.UNPIN and pin.name in versions:
+            done.append(f"{pin.spec} became {versions[pin.name]}")
+        else:
+            done.append(f"{pin.spec} was left out")
+    severity = NOTE if all(pin.name in inferred for pin in changes) else WARNING
+    text = f"So that the rest resolves, {listed(done)}. {why}"
+    return reported("relax", severity, without_credentials(text))
+
+
+def replaced(replacements: Sequence[Replacement]) -> Iterator[Issue]:
+    if replacements:
+        moves = "; ".join(f"{one.old} → {one.new} ({one.why})" for one in replacements)
+        yield reported("relax", NOTE, f"The nearest release replaces a pin: {moves}.")
+
+
+def without_vendors(dropped: Sequence[str], lost_packages: bool) -> Iterator[Issue]:
+    if dropped:
+        text = f"Left out, because of --no-vendor-indexes: {few([*map(without_secrets, dropped)])}."
+        yield reported("relax", WARNING if lost_packages else NOTE, text)
+
+
+def python_for_wheels(python: str) -> Issue:
+    return note(f"Python {python} was taken, because it has more wheels.")
 
 
 def note(message: str) -> Issue:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpuenv.errors import OutsideError
 from gpuenv.formats.lock import CondaPackage, Package
+from gpuenv.locking.releases import releases_in
 from gpuenv.locking.workspace import Workspace, on_disk
 from gpuenv.network import pages
 from gpuenv.network.addresses import is_on_pypi
@@ -31,7 +32,8 @@ class Fetcher:
     ) -> None:
         self._work, self._settings = work, work.settings
         self._channels, self._indexes, self._find_links = channels, indexes, find_links
-        self._links = cache(lambda page: pages.links(work.pip_client, page))
+        self._links = work.links
+        self.releases = cache(lambda project: releases_in(self.offered(project)))
 
     def cached(self, packages: Sequence[Package]) -> Files:
         """The files in the cache, downloading those that are missing or damaged."""

@@ -23,6 +23,11 @@ def frameworks_of(stack: Stack, index: Index) -> Iterator[tuple[Framework, str]]
                 yield index.frameworks[framework.fork_of], pin.version
 
 
+def distributions(index: Index) -> tuple[str, ...]:
+    """Every name under which a framework is published."""
+    return tuple(sorted({name for one in index.frameworks.values() for name in one.distributions}))
+
+
 def rivals(stack: Stack, recipe: Recipe, index: Index) -> dict[str, str]:
     """Other distributions of the same module, which would overwrite its files, with its release.
 

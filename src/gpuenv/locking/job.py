@@ -5,6 +5,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,9 @@ from gpuenv.errors import InputError
 from gpuenv.formats import lock_files
 from gpuenv.formats.entry import Kind
 from gpuenv.formats.lock import Lock, LockMetadata
+from gpuenv.locking import pins
+from gpuenv.locking.era import GRACE
+from gpuenv.locking.fetcher import Fetcher
 from gpuenv.locking.search import lock_around
 from gpuenv.locking.stack_lock import Context
 from gpuenv.locking.unlocked import path_from, without_secrets
@@ -38,13 +43,18 @@ class Job(NamedTuple):
 
 def lock(job: Job, work: Workspace) -> tuple[Report, Lock | None]:
     """The lock and the report on its stack, or a report of why there is none."""
-    asked = job.asked
+    asked = _dated(job.asked, work)
     best = answers.solve(asked)
     if not best.recipe or best.status == "fails":
         return answers.with_ways_out(asked, best), None
-    kept = None if job.upgrade else job.previous
-    installer = asked.flags.installer
-    context = Context(asked.index, installer, job.home, _recorded(job), kept, job.upgrade, work)
+    flags, era = asked.flags, best.case.manifest.era
+    is_of_era = job.previous and job.previous.about.era == (era or "")
+    kept = job.previous if is_of_era and not job.upgrade else None
+    context = Context(
+        *(asked.index, flags.installer, job.home, _recorded(job), kept, job.upgrade, work),
+        era=era,
+        no_vendor_indexes=flags.no_vendor_indexes,
+    )
     verdict, made = lock_around(best, asked.project, context)
     return report_of(verdict), made
 
@@ -92,6 +102,19 @@ def recorded_flags(about: LockMetadata, home: Path, *, with_machine: bool) -> li
         if word == "--from":
             flags[place + 1] = os.path.normpath(home / flags[place + 1])
     return flags
+
+
+def _dated(asked: Question, work: Workspace) -> Question:
+    """A repository without history last worked no earlier than its newest pin came out."""
+    project = asked.project
+    if not project or not project.folder or project.era_from_history or asked.flags.as_of:
+        return asked
+    texts = [entry.text for entry in project.entries if entry.kind is Kind.PIP]
+    newest = pins.newest_day(texts, Fetcher(work).releases)
+    if not newest:
+        return asked
+    era = max(min(newest + GRACE, date.today()).isoformat(), project.era or "")
+    return replace(asked, project=replace(project, era=era))
 
 
 def _recorded(job: Job) -> dict[str, Any]:

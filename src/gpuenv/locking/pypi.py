@@ -1,9 +1,11 @@
 """Resolving Python packages for a target with uv, and choosing one file of each."""
 
+import logging
 import re
 import sys
 import zipfile
 from collections.abc import Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,11 +13,13 @@ from typing import Any, NamedTuple
 import tomli_w
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.version import Version
 
 from gpuenv.errors import InputError, OutsideError
 from gpuenv.formats.lock import Package
 from gpuenv.locking import sources, uv
 from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.era import Era, Resolved
 from gpuenv.locking.fetcher import Fetcher
 from gpuenv.locking.wheels import WheelTarget, is_compiled
 from gpuenv.locking.workspace import Workspace
@@ -25,7 +29,12 @@ from gpuenv.network.http import shown
 from gpuenv.network.pages import Link, filename_of
 from gpuenv.network.parallel import in_parallel
 
-MAX_ROUNDS = 200
+MAX_ROUNDS = 300
+# To learn what a source archive needs, uv begins to build it. One whose build needs these would
+# download or compile a great deal for that, so its recorded requirements are read instead.
+HEAVY_TOOLS = ("numpy", "scipy", "cython", "cmake", "maturin", "meson-python", "setuptools-rust")
+
+log = logging.getLogger(__name__)
 
 _UNBUILT = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([^`]+)`")
 
@@ -43,6 +52,8 @@ class PipRequest(NamedTuple):
     provided: Mapping[str, str] = MappingProxyType({})
     prefer: Mapping[str, str] = MappingProxyType({})  # name → version
     fresh: bool = False
+    era: date | None = None
+    frameworks: tuple[str, ...] = ()  # every distribution of a GPU framework
 
 
 class Resolution(NamedTuple):
@@ -51,6 +62,8 @@ class Resolution(NamedTuple):
     provided: tuple[str, ...]  # those of PipRequest.provided that something asked for
     unread: tuple[str, ...]  # those of PipRequest.unpinnable whose dependencies are not locked
     wheels_for: Mapping[str, set[str]]  # of those sources, the Pythons that do have a wheel
+    undated: Sequence[str] = ()  # packages that an index gives no upload times for
+    later_than_era: Sequence[str] = ()
 
 
 def resolve(request: PipRequest, work: Workspace) -> Resolution:
@@ -71,20 +84,60 @@ class _Resolver:
         self._wheel_only: list[str] = []
         self._wheel_sought: set[str] = set()
         self._metadata: dict[tuple[str, str], Sequence[str]] = {}
+        self._graph: dict[str, Resolved] = {}
+        self._era = None
+        self._resolves_without_era = False
+        if request.era:
+            wanted = (request.requirements, request.constraints)
+            self._era = Era(request.era, request.target, *wanted, self._fetcher.releases)
 
     def resolve(self) -> Resolution:
         for _ in range(MAX_ROUNDS):
             try:
-                entries = self._compile()
+                entries = self._compile_in_era()
             except uv.UvFailed as failure:
                 self._learn_from(failure)
                 continue
+            if entries is None:
+                continue
             pinned = [entry for entry in entries if self._is_pinned(entry)]
-            if not any(map(self._can_improve, pinned)):
+            if not any([*map(self._can_improve, pinned)]):
                 return self._finish(pinned, {entry["name"] for entry in entries})
+            self._resolves_without_era = False
         raise OutsideError(f"uv found no usable set of packages in {MAX_ROUNDS} rounds")
 
-    def _compile(self) -> list[dict[str, Any]]:
+    def _compile_in_era(self) -> list[dict[str, Any]] | None:
+        """None if the era's caps have changed, and uv is to be asked again."""
+        if not self._era:
+            return self._compile(())
+        try:
+            entries = self._compile(self._era.constraints)
+        except uv.UvFailed as failure:
+            if "No solution found" not in failure.report.partition("\n")[0]:
+                raise
+            if not self._resolves_without_era:
+                self._compile(())  # raises the conflict that no later release mends
+                self._resolves_without_era = True
+            log.debug("the era's caps do not hold: %s", failure.report)
+            if self._era.move_on(Conflict(failure.report, "pip").mentions):
+                return None
+            entries = self._compile(())
+        self._graph = self._graph_of(entries)
+        return None if self._era.revise(self._graph) else entries
+
+    def _graph_of(self, entries: list[dict[str, Any]]) -> dict[str, Resolved]:
+        """Who needs whom, which uv tells only in a requirements file."""
+        versions = {e["name"]: e["version"] for e in entries if "wheels" in e or "sdist" in e}
+        output = self._folder / "graph.txt"
+        output.write_text("".join(f"{name}=={number}\n" for name, number in versions.items()))
+        self._run_uv("-o", output.name, "--annotation-style=line")
+        graph = {}
+        for name, via in re.findall(r"(?m)^([\w.-]+)==.*# via (.*)", output.read_text("utf-8")):
+            if name in versions:
+                graph[name] = Resolved(Version(versions[name]), tuple(via.strip().split(", ")))
+        return graph
+
+    def _compile(self, caps: Sequence[str]) -> list[dict[str, Any]]:
         request, folder = self._request, self._folder
         # uv keeps the versions that it finds in its output file.
         kept = [{"name": name, "version": version} for name, version in request.prefer.items()]
@@ -96,7 +149,8 @@ class _Resolver:
             "requirements.in": "\n".join(
                 [*map(self._reachable, request.requirements), *self._unpinnable]
             ),
-            "constraints.txt": "\n".join(self._constraints),
+            "constraints.txt": "\n".join([*self._constraints, *caps]),
+            "build.txt": "".join(f"{name}<0\n" for name in (*HEAVY_TOOLS, *request.frameworks)),
             "uv.toml": tomli_w.dumps({"dependency-metadata": metadata}),
             "pylock.toml": tomli_w.dumps(
                 {"lock-version": "1.0", "created-by": "", "packages": kept}
@@ -104,28 +158,41 @@ class _Resolver:
         }
         for name, text in files.items():
             (folder / name).write_text(text, "utf-8")
-        arguments = ["compile", "requirements.in", "-c", "constraints.txt", "-o", "pylock.toml"]
+        self._run_uv("-o", "pylock.toml", *(["--upgrade"] if request.fresh else []))
+        return [*tomllib.loads((folder / "pylock.toml").read_text("utf-8")).get("packages", ())]
+
+    def _run_uv(self, *more: str) -> None:
+        request = self._request
+        arguments = [
+            "compile",
+            "requirements.in",
+            "-c",
+            "constraints.txt",
+            "-b",
+            "build.txt",
+            *more,
+        ]
         arguments += ["--no-sources", "--python", sys.executable]
         arguments += ["--python-version", request.target.python]
         arguments += ["--python-platform", request.target.uv_platform(request.least_glibc)]
         arguments += [f"--only-binary={name}" for name in self._wheel_only]
-        arguments += ["--upgrade"] if request.fresh else []
         where = uv.sources(self._work.settings, request.indexes, request.find_links)
-        uv.run("resolve the Python packages", arguments, where, self._work, folder)
-        return [*tomllib.loads((folder / "pylock.toml").read_text("utf-8")).get("packages", ())]
+        uv.run("resolve the Python packages", arguments, where, self._work, self._folder)
 
     def _reachable(self, text: str) -> str:
         url = Requirement(text).url
         return text.replace(url, self._work.settings.mirrored(url)) if url else text
 
     def _learn_from(self, failure: uv.UvFailed) -> None:
-        if "No solution found" in failure.report:
+        self._resolves_without_era = False
+        if "No solution found" in failure.report.partition("\n")[0]:
             if refused := re.search(r"index URL \((\S+)\) could not be queried.*", failure.output):
                 raise OutsideError(f"the index {refused[1]} refused: check your login for it")
             if not self._wheel_only:
                 reasoning = failure.report.partition("\n")[2].replace(self._folder.as_uri(), "")
                 raise Conflict(reasoning.strip().removeprefix("cause:").strip("╰─▶ "), "pip")
-            self._wheel_only.pop()
+            blamed = [*filter(Conflict(failure.report, "pip").mentions, self._wheel_only)]
+            self._wheel_only.remove((blamed or self._wheel_only)[-1])
         elif (
             unbuilt := _UNBUILT.search(failure.report)
         ) and unbuilt.groups() not in self._metadata:
@@ -218,6 +285,8 @@ class _Resolver:
             tuple(sorted(names & request.provided.keys())),
             tuple(line for line in request.unpinnable if line not in self._unpinnable),
             {e["name"]: self._pythons_with_wheels(e) for e in entries if e["name"] in found},
+            self._era.undated(self._graph) if self._era else (),
+            self._era.later_than_era(self._graph) if self._era else (),
         )
 
     def _pythons_with_wheels(self, entry: dict[str, Any]) -> set[str]:

@@ -8,7 +8,7 @@ import asyncio
 import json
 import os
 import sys
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,18 +38,32 @@ async def solve(job: Job) -> Any:
         )
         for name, version, build in job["virtual"]
     ]
-    attempt = partial(
-        rattler.solve_with_sparse_repodata,
-        [rattler.MatchSpec(spec) for spec in job["specs"]],
-        sources,
-        locked_packages=preferred,
-        virtual_packages=virtual,
-        constraints=[rattler.MatchSpec(spec) for spec in job["constraints"]],
-    )
+
+    async def attempt(caps: list[str]) -> list[rattler.RepoDataRecord]:
+        return await rattler.solve_with_sparse_repodata(
+            [rattler.MatchSpec(spec) for spec in job["specs"]],
+            sources,
+            locked_packages=preferred,
+            virtual_packages=virtual,
+            constraints=[rattler.MatchSpec(spec) for spec in (*job["constraints"], *caps)],
+            channel_priority=priority,
+        )
+
+    priority = rattler.ChannelPriority.Strict
     try:
-        records = await attempt(channel_priority=rattler.ChannelPriority.Strict)
+        records = await attempt([])
     except SolverError:  # like conda, take from a later channel what the first has no fit for
-        records = await attempt(channel_priority=rattler.ChannelPriority.Disabled)
+        priority = rattler.ChannelPriority.Disabled
+        records = await attempt([])
+    caps: list[str] = []
+    tried = {"pip", "setuptools", "wheel"}
+    while job["era"] and (late := _first_late(records, tried, job["era"])):
+        tried.add(late.name.normalized)
+        for cap in _caps(late, sources, job["era"]):
+            with suppress(SolverError):
+                records = await attempt([*caps, cap])
+                caps.append(cap)
+                break
     order = [record.name for record in rattler.PackageRecord.sort_topologically([*records])]
     return [
         {
@@ -62,6 +76,31 @@ async def solve(job: Job) -> Any:
         }
         for record in sorted(records, key=lambda record: order.index(record.name))
     ]
+
+
+def _first_late(records: list[Any], tried: set[str], era: str) -> Any:
+    """A Python package from after the era. Those that need others come before them."""
+    for record in reversed(rattler.PackageRecord.sort_topologically([*records])):
+        uses_python = any(spec.split()[0] == "python" for spec in record.depends)
+        if uses_python and record.name.normalized not in tried and _day(record) > era:
+            return record
+    return None
+
+
+def _caps(late: Any, sources: list[rattler.SparseRepoData], era: str) -> list[str]:
+    """The caps to try on a package: its newest release of the era, and then ever later ones."""
+    records = [record for source in sources for record in source.load_records(late.name)]
+    of_the_time = [record.version for record in records if _day(record) <= era]
+    versions = sorted({r.version for r in records if r.version < late.version})
+    if of_the_time:
+        versions = [version for version in versions if version >= max(of_the_time)]
+    places = [place for place in (0, 1, 2, 4, 8, 16, 32) if place < len(versions)]
+    return [f"{late.name.normalized} <={versions[place]}" for place in places]
+
+
+def _day(record: Any) -> str:
+    """Only the oldest packages have no timestamp."""
+    return str(record.timestamp.date()) if record.timestamp else ""
 
 
 async def link(job: Job) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,17 +12,19 @@ from gpuenv.checking.locked import frameworks_of
 from gpuenv.errors import InputError, OutsideError
 from gpuenv.formats.lock import Lock
 from gpuenv.index.records import LIBRARIES
-from gpuenv.locking import explain
-from gpuenv.locking.carried import carried
+from gpuenv.locking import explain, pins, relaxing
+from gpuenv.locking.carried import Carried, carried, without_vendors
 from gpuenv.locking.conflict import Conflict
-from gpuenv.locking.stack_lock import Context, Locked, StackLocker
+from gpuenv.locking.fetcher import Fetcher
+from gpuenv.locking.stack_lock import Context, Locked, StackLocker, target_of
+from gpuenv.locking.wheels import WheelTarget
 from gpuenv.locking.workspace import on_disk
 from gpuenv.model.issue import ERROR, NOTE, Issue, reported
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.recipe import Pin
 from gpuenv.model.report import Stack
-from gpuenv.model.requirement import FrameworkRequirement
-from gpuenv.numbers import num
+from gpuenv.model.requirement import FrameworkRequirement, exact_version
+from gpuenv.numbers import num, series
 from gpuenv.projects.project import Project
 from gpuenv.reporting.reports import stack_of
 from gpuenv.rules.verdict import Verdict
@@ -29,6 +32,7 @@ from gpuenv.solver import candidates
 from gpuenv.solver.solve import each_solution, solve
 
 MAX_ATTEMPTS = 40  # stacks given to the resolvers
+MAX_ATTEMPTS_FOR_REPOSITORY = 4  # whose own pins give way after that
 MAX_STACKS = 400  # stacks looked at
 
 log = logging.getLogger(__name__)
@@ -52,7 +56,7 @@ def lock_around(
             if locked := search.attempt(solved):
                 solved, locked = search.with_wheels(solved, locked)
                 return solved.adding(locked.notes), locked.lock
-    return search.failure(), None
+        return search.relaxed()
 
 
 class _Failure(NamedTuple):
@@ -75,9 +79,17 @@ class _Search:
         self._best, self._project, self._context = best, project, context
         self._manifest, self._machine = best.case.manifest, best.case.machine
         self._failures: list[_Failure] = []
+        self._fetcher = Fetcher(context.work)
+        self._is_repository = bool(project and project.folder)
+        assert best.recipe
+        if not (best.recipe.index_urls or best.recipe.find_links or best.recipe.channels[1:]):
+            self._manifest = self._manifest._replace(no_vendor_indexes=True)
+        if self._is_repository:  # its code was written for these series
+            self._manifest = self._with_series(_stack(best))
 
     def stacks(self) -> Iterator[Verdict]:
         yield from self._as_before()
+        yield from self._under_python_of_pins()
         yield self._best
         yield from islice(self._others(), MAX_STACKS)
 
@@ -88,7 +100,8 @@ class _Search:
             return None
         self._context.work.progress.step(f"Resolving around {name}")
         try:
-            return locker.lock()
+            locked = locker.lock()
+            return locked._replace(notes=[*self._carried(solved)[1], *locked.notes])
         except Conflict as conflict:
             log.debug("%s does not resolve: %s", name, conflict)
             self._failures.append(_Failure(solved, conflict))
@@ -103,12 +116,31 @@ class _Search:
             other = self._solved(same._replace(python=python))
             usable = other.recipe and other.status in ("ok", solved.status)
             if usable and (better := self.attempt(other)) and not better.better_pythons:
-                why.append(explain.note(f"Python {python} was taken, because it has more wheels."))
+                why.append(explain.python_for_wheels(python))
                 solved, locked = other, better
                 break
         return solved, locked._replace(notes=why + locked.notes)
 
-    def failure(self) -> Verdict:
+    def relaxed(self) -> tuple[Verdict, Lock | None]:
+        """No stack fits. A repository is locked without what is in the way; others are told."""
+        first = self._failures[0]
+        given, notes = self._carried(first.solved)
+        self._context.work.progress.step("Looking for the fewest lines to relax")
+        without_era = replace(self._context, era=None)
+
+        def attempt(changes: relaxing.Changes, context: Context = without_era) -> Locked:
+            solved, rest = relaxing.applied(changes, first.solved, given)
+            return StackLocker(solved, rest, context).lock()
+
+        changes = relaxing.fewest(first.conflict, attempt, given.inferred)
+        if changes and self._is_repository:
+            locked = attempt(changes, self._context)
+            done = explain.relaxed(changes, given.inferred, first.told(), locked.lock)
+            return first.solved.adding([done, *notes, *locked.notes]), locked.lock
+        way_out = [explain.way_out(changes, self._project)] if changes else []
+        return self._failure().adding([*way_out, *notes]), None
+
+    def _failure(self) -> Verdict:
         first = self._failures[0]
         if all(pin.role != "user" for pin in first.conflict.involved):
             advice = "An index, a channel or a mirror may lack a package that the stack needs."
@@ -123,7 +155,48 @@ class _Search:
         return solve(manifest, self._machine, self._context.index)
 
     def _locker(self, solved: Verdict) -> StackLocker:
-        return StackLocker(solved, carried(self._project, solved), self._context)
+        given = self._carried(solved)[0]
+        return StackLocker(solved, given, self._context)
+
+    def _carried(self, solved: Verdict) -> tuple[Carried, list[Issue]]:
+        """The project's lines as they are locked, and a word on those that changed for it."""
+        given, notes = carried(self._project, solved), []
+        if self._context.no_vendor_indexes:
+            kept, dropped = without_vendors(given)
+            lost_packages = (kept.pip, kept.direct) != (given.pip, given.direct)
+            notes += explain.without_vendors(dropped, lost_packages)
+            given = kept
+        if self._is_repository:
+            target = WheelTarget(target_of(solved), _stack(solved).python or "3.0")
+            moved = pins.replacements(given.pip, target, self._fetcher.releases)
+            notes += explain.replaced(moved)
+            new = {one.old: one.new for one in moved}
+            given = given._replace(pip=tuple(new.get(text, text) for text in given.pip))
+        return given, notes
+
+    def _under_python_of_pins(self) -> Iterator[Verdict]:
+        """A repository's stack under the Python for which most of its pins have wheels."""
+        best = self._best
+        assert best.solution
+        if not self._is_repository or self._manifest.python or not best.solution.python:
+            return
+        offered, target = best.solution.builds[0].pythons, target_of(best)
+        texts = carried(self._project, best).pip
+        same = self._with_frameworks(_stack(best))
+        releases = self._fetcher.releases
+        for python in pins.better_pythons(texts, best.solution.python, offered, target, releases):
+            other = self._solved(same._replace(python=python))
+            if other.recipe and other.status in ("ok", best.status) and not _is_too_old(other):
+                yield other.adding([explain.python_for_wheels(python)])
+                return
+
+    def _with_series(self, stack: Stack) -> Manifest:
+        narrowed = []
+        for one in self._with_frameworks(stack).frameworks[len(self._manifest.frameworks) :]:
+            if release := exact_version(one.releases):
+                wanted = SpecifierSet(f"=={series(release)}.*")
+                narrowed.append(FrameworkRequirement(one.framework, wanted, one.framework))
+        return self._manifest._replace(frameworks=(*self._manifest.frameworks, *narrowed))
 
     def _ruled_out_by(self, locker: StackLocker) -> _Failure | None:
         specs = _without_builds(locker.every_pin())
@@ -144,6 +217,7 @@ class _Search:
             return
         stack = previous.about.stack
         frameworks = self._with_frameworks(stack)
+        frameworks = frameworks._replace(no_vendor_indexes=self._context.no_vendor_indexes)
         python = frameworks._replace(python=frameworks.python or stack.python)
         cuda, cudnn, nccl = (
             python.library(name) or (pin.version if pin and pin.provider != "bundled" else None)
@@ -159,7 +233,8 @@ class _Search:
         manifest, index = self._manifest, self._context.index
         solutions = each_solution(manifest, self._machine, index)
         # A conflict among the user's own packages has no cause in the stack.
-        while all(f.causes for f in self._failures) and len(self._failures) < MAX_ATTEMPTS:
+        limit = MAX_ATTEMPTS_FOR_REPOSITORY if self._is_repository else MAX_ATTEMPTS
+        while all(f.causes for f in self._failures) and len(self._failures) < limit:
             solved = next(solutions, None)
             if solved is None:
                 return
@@ -197,6 +272,6 @@ def _is_too_old(solved: Verdict) -> bool:
     return python is not None and num(python) < num(candidates.OLDEST_LOCKED_PYTHON)
 
 
-def _without_builds(pins: Iterable[Pin]) -> set[str]:
+def _without_builds(given: Iterable[Pin]) -> set[str]:
     """The builds of one release ask the same of other packages, NVIDIA's aside."""
-    return {pin.spec if "@" in pin.spec else pin.spec.partition("+")[0] for pin in pins}
+    return {pin.spec if "@" in pin.spec else pin.spec.partition("+")[0] for pin in given}

@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Unlocked
+from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Package, Unlocked
 from gpuenv.index.load import Index
 from gpuenv.locking import conda, explain, guards, pypi, unlocked, wheels
 from gpuenv.locking.carried import Carried
 from gpuenv.locking.conflict import Conflict
 from gpuenv.locking.workspace import Workspace
 from gpuenv.model.issue import Issue
+from gpuenv.model.machine import Machine
 from gpuenv.model.recipe import Pin
-from gpuenv.model.requirement import name_of
+from gpuenv.model.requirement import name_of, parse
 from gpuenv.network.http import shown
 from gpuenv.network.settings import PUBLIC_INDEX
 from gpuenv.numbers import num
@@ -35,12 +37,23 @@ class Context:
     previous: Lock | None  # whose pins to keep
     fresh: bool
     work: Workspace
+    era: str | None = None
+    no_vendor_indexes: bool = False
 
 
 class Locked(NamedTuple):
     lock: Lock
     notes: list[Issue]
     better_pythons: list[str]  # under which nothing would need compiling; newest first
+
+
+def target_of(solved: Verdict) -> Machine:
+    """The machine to lock for, with a glibc on Linux."""
+    assert solved.recipe
+    machine = solved.case.machine
+    if machine.os == "windows" or machine.glibc:
+        return machine
+    return machine._replace(glibc=max(USUAL_GLIBC, solved.recipe.needs.glibc or "", key=num))
 
 
 class StackLocker:
@@ -51,10 +64,7 @@ class StackLocker:
         assert report.recipe and report.stack
         self._recipe, self._stack = report.recipe, report.stack
         self._carried, self._context = carried, context
-        self._machine = self._target = report.machine
-        if report.machine.os != "windows" and not report.machine.glibc:
-            glibc = max(USUAL_GLIBC, self._recipe.needs.glibc or "", key=num)
-            self._target = report.machine._replace(glibc=glibc)
+        self._machine, self._target = report.machine, target_of(solved)
         named = [*self._recipe.channels, *(carried.channels if carried.conda else ())]
         named += (spec.channel for spec in carried.conda)
         self._channels = tuple(c for c in dict.fromkeys(named) if c not in ("", "nodefaults"))
@@ -73,8 +83,7 @@ class StackLocker:
 
     def lock(self) -> Locked:
         """Raises Conflict if the user's packages do not fit this stack."""
-        packages = self._conda() if self._context.installer == "conda" else ()
-        resolution, later = self._pip(packages)
+        packages, resolution, later = self._both_halves()
         # Of conda's Python packages, pip need not install the same release again.
         present = {*conda.python_packages(packages).items()}
         present |= {(entry.source.name, entry.source.version) for entry in later if entry.source}
@@ -85,6 +94,7 @@ class StackLocker:
         about = LockMetadata(
             **self._context.asked,
             packages=len(packages) + len(pip),
+            era=self._context.era or "",
             platform=recipe.platform,
             python=recipe.python,
             stack=self._stack,
@@ -113,6 +123,36 @@ class StackLocker:
         better = sorted(set.intersection(*served), key=num, reverse=True) if served else []
         return Locked(lock, notes, better)
 
+    def _both_halves(
+        self,
+    ) -> tuple[tuple[CondaPackage, ...], pypi.Resolution, tuple[Unlocked, ...]]:
+        """pip's packages replace conda's of the same name, so they must suit conda's others."""
+        packages = self._conda() if self._context.installer == "conda" else ()
+        needs = self._needs_of(packages)
+        try:
+            return packages, *self._pip(packages, needs)
+        except Conflict as conflict:
+            shared = {pin.name for pin in needs if pin in conflict.involved}
+            if not shared:
+                raise
+            first = conflict
+        pips = []  # conda may have other releases, which go with pip's own choice
+        resolution = self._pip(packages, ())[0]
+        for one in resolution.packages:
+            if one.name in shared or any(_breaks(one, pin) for pin in needs):
+                pips.append(f"{one.name} {'.'.join(one.version.split('.')[:2])}.*")
+        try:
+            packages = self._conda(pips)
+        except Conflict:
+            needing = [pin for pin in self._pins("conda") if pin.role == "user"]
+            first.involved += tuple(needing)
+            raise first from None
+        return packages, *self._pip(packages, self._needs_of(packages))
+
+    def _needs_of(self, packages: Sequence[CondaPackage]) -> list[Pin]:
+        needs = conda.python_needs(packages) if self._carried.conda else []
+        return [Pin(name_of(text), text, "conda", f"conda's {who} needs it") for who, text in needs]
+
     def _pins(self, side: str) -> list[Pin]:
         """What the resolver is asked for. The file's repaired lines replace the recipe's."""
         ours = self._recipe.pip if side == "pip" else self._recipe.conda
@@ -135,13 +175,16 @@ class StackLocker:
 
     def _conda_limits(self) -> list[Pin]:
         limits = guards.conda_guards(self._stack, self._recipe, self._context.index)
-        return [*limits] if self._carried.conda else []
+        pins = [*limits] if self._carried.conda else []
+        if self._carried.python:
+            pins.append(Pin("python", conda.match_spec("python", self._carried.python), "user", ""))
+        return pins
 
     def _pip_limits(self) -> list[Pin]:
         theirs = [Pin(name_of(spec), spec, "user", "") for spec in self._carried.constraints]
         return [*guards.pip_guards(self._stack, self._recipe, self._context.index), *theirs]
 
-    def _conda(self) -> tuple[CondaPackage, ...]:
+    def _conda(self, more: Sequence[str] = ()) -> tuple[CondaPackage, ...]:
         context, pins = self._context, self._pins("conda")
         limits = self._conda_limits()
         request = conda.CondaRequest(
@@ -149,21 +192,24 @@ class StackLocker:
             channels=self._channels,
             target=self._target,
             cuda=self._recipe.needs.cuda,
-            constraints=tuple(pin.spec for pin in limits),
+            constraints=(*(pin.spec for pin in limits), *more),
             prefer=context.previous.conda if context.previous else (),
             fresh=context.fresh,
+            era=context.era if self._carried.conda else None,
         )
         with _blaming(pins + limits):
             return conda.resolve(request, context.work)
 
-    def _pip(self, present: Sequence[CondaPackage]) -> tuple[pypi.Resolution, tuple[Unlocked, ...]]:
+    def _pip(
+        self, present: Sequence[CondaPackage], needs_of_conda: Sequence[Pin]
+    ) -> tuple[pypi.Resolution, tuple[Unlocked, ...]]:
         context, pins = self._context, self._pins("pip")
         direct = [(entry.text, entry.path) for entry in self._carried.direct]
         direct += [(pin.spec, None) for pin in pins if unlocked.is_unpinnable(pin.spec)]
         loose = [unlocked.unpinnable(text, path, context.home) for text, path in direct]
         if not (pins or loose):
             return pypi.Resolution((), {}, (), (), {}), ()
-        limits = self._pip_limits()
+        limits = [*self._pip_limits(), *needs_of_conda]
         previous = context.previous.files if context.previous else ()
         python = next((p.version for p in present if p.name == "python"), None)
         request = pypi.PipRequest(
@@ -179,6 +225,8 @@ class StackLocker:
             prefer=conda.python_packages(present)
             | {p.name: p.version for p in previous if not isinstance(p, CondaPackage)},
             fresh=context.fresh,
+            era=date.fromisoformat(context.era) if context.era else None,
+            frameworks=guards.distributions(context.index),
         )
         with _blaming([*pins, *limits, self._python()]):
             resolution = pypi.resolve(request, self._workspace())
@@ -205,6 +253,10 @@ class StackLocker:
         """As in pip, the file's own --index-url replaces the user's."""
         work, own = self._context.work, self._lines("--index-url")
         return Workspace(replace(work.settings, index_url=own[-1]), work.progress) if own else work
+
+
+def _breaks(package: Package, need: Pin) -> bool:
+    return package.name == need.name and not parse(need.spec).specifier.contains(package.version)
 
 
 @contextmanager

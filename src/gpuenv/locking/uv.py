@@ -64,17 +64,32 @@ def run(
     work: Workspace,
     folder: Path,
     activation: Path | None = None,
+    cache: Path | None = None,
 ) -> None:
-    """Run `uv pip ARGUMENTS` in a scratch folder, whose uv.toml is its only configuration.
+    """Run `uv pip ARGUMENTS`, as `call` does."""
+    call(doing, ["pip", *arguments], where, work, folder, activation, cache)
+
+
+def call(
+    doing: str,
+    arguments: Sequence[str],
+    where: Sources,
+    work: Workspace,
+    folder: Path,
+    activation: Path | None = None,
+    cache: Path | None = None,
+) -> None:
+    """Run `uv ARGUMENTS` in a scratch folder, whose uv.toml is its only configuration.
 
     `activation` is the script of the environment to install into, which lets builds find its
-    compilers. uv links installed files to its cache, so an installation's cache is in `folder`.
+    compilers. uv links installed files to its cache, so an installation's cache is in `folder`,
+    unless the caller gives one and has uv copy from it.
     """
     (folder / "uv.toml").touch()
-    command = [find_uv_bin(), "pip", *arguments, "--config-file", "uv.toml"]
+    command = [find_uv_bin(), *arguments, "--config-file", "uv.toml"]
     command += ["--index-strategy", "unsafe-best-match"] if where.indexes else ["--no-index"]
     if activation:
-        command += ["--cache-dir", str(folder / "uv")]
+        command += ["--cache-dir", str(cache or folder / "uv")]
         command = children.activated(activation, command)
     done = children.run(
         command,

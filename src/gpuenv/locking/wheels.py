@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from packaging.tags import Tag, compatible_tags, cpython_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -48,6 +49,7 @@ class WheelTarget:
         return f"{self.machine.arch}-manylinux_2_{(below or above[:1] or _UV_GLIBCS)[-1]}"
 
 
+@lru_cache(maxsize=65536)
 def tags_of(filename: str) -> frozenset[Tag]:
     try:
         return parse_wheel_filename(filename)[3]
