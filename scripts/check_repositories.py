@@ -1,0 +1,191 @@
+"""Install real repositories with one command each, and try their code.
+
+    python scripts/check_repositories.py CHECKOUTS --work DIR [--only TEXT ...] [--lock-only]
+
+CHECKOUTS holds a folder OWNER+NAME for each repository, and labels.jsonl with a line for each:
+
+    {"repository": "OWNER/NAME", "framework": "torch", "releases": ">=1.6,<2",
+     "needs_outside": "", "modules": ["models", "tools/train.py"]}
+
+`needs_outside` names what the code needs from elsewhere than PyPI and conda-forge. `modules` are
+the repository's own, which are imported, so this runs its code. A repository works if the install
+succeeds, the framework multiplies two matrices, and those modules import.
+
+It needs Linux, a C compiler and no GPU. Each checkout is copied, and each environment deleted.
+Results are added to DIR/results.jsonl, and each repository's output is in DIR/logs.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from packaging.specifiers import SpecifierSet
+from proof import standin
+
+from gpuenv.index.load import load_index
+from gpuenv.locking.children import activated
+from gpuenv.network import http, pages, settings
+
+GPU, CC, DRIVER, CUDA = "V100", "7.0", "580", "13.0"
+SECONDS = 900
+
+Row = dict[str, Any]
+
+PRODUCTS = {
+    "torch": "import torch; x = torch.ones(2, 2); assert (x @ x).numpy().sum() == 8",
+    "jax": "import jax.numpy as np; x = np.ones((2, 2)); assert (x @ x).sum() == 8",
+    "onnxruntime": "import onnxruntime as o; assert 'CUDA' in str(o.get_available_providers())",
+    "paddle": """
+import numpy, paddle
+if hasattr(paddle, "to_tensor"):
+    paddle.disable_static(paddle.CPUPlace())
+    x = paddle.ones([2, 2])
+    assert paddle.matmul(x, x).numpy().sum() == 8
+else:
+    from paddle import fluid
+    x = fluid.layers.ones([2, 2], "float32")
+    assert fluid.Executor(fluid.CPUPlace()).run(fetch_list=[fluid.layers.mul(x, x)])[0].sum() == 8
+""",
+    "tensorflow": """
+import tensorflow as tf
+y = tf.matmul(tf.ones((2, 2)), tf.ones((2, 2)))
+assert (y.numpy() if hasattr(y, "numpy") else tf.Session().run(y)).sum() == 8
+""",
+}
+IMPORT = """
+import importlib, os, sys
+name = sys.argv.pop()
+if name.endswith(".py"):
+    folder, name = os.path.split(name[:-3])
+    sys.path.insert(0, folder)
+importlib.import_module(name)
+"""
+
+
+def fenced(proxy: socket.socket) -> dict[str, str]:
+    """Variables under which a package's build reaches no host but the index and the channel."""
+    own = settings.load()
+    files = pages.links(http.session(own), pages.project_page(own.index_url, "pip"))
+    addresses = [own.index_url, own.channel_url("conda-forge"), files[-1].url]
+    hosts = ",".join(urlsplit(address).hostname or "" for address in addresses)
+    refusing = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+    variables = {"http_proxy": refusing, "https_proxy": refusing, "no_proxy": hosts}
+    variables |= {name.upper(): value for name, value in variables.items()}
+    return {**os.environ, **variables, "GIT_ALLOW_PROTOCOL": "file", "HF_HUB_OFFLINE": "1"}
+
+
+class Trial:
+    def __init__(self, label: Row, work: Path, variables: dict[str, str]) -> None:
+        name = label["repository"].replace("/", "+")
+        self.label, self.variables = label, variables
+        self.folder, self.log = work / "run" / name, work / "logs" / f"{name}.txt"
+        self.clone, self.prefix = self.folder / "clone", self.folder / "env"
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.log.write_text("")
+
+    def run(self, command: list[str], variables: dict[str, str]) -> tuple[int, str, str]:
+        limited = ["timeout", str(SECONDS), *command]
+        done = subprocess.run(
+            limited, cwd=self.clone, env=variables, capture_output=True, errors="replace"
+        )
+        with self.log.open("a") as log:
+            log.write(f"$ {command[-1][:80]}\n{done.stderr}\n")
+        return done.returncode, done.stdout, done.stderr
+
+    def install(self, lock_only: bool) -> Row:
+        command = [sys.executable, "-m", "gpuenv", "install", "--from", "."]
+        command += ["--prefix", str(self.prefix), "--gpu", GPU, "--driver", DRIVER]
+        command += ["--no-vendor-indexes", "--json", *["--dry-run"] * lock_only]
+        code, output, errors = self.run(command, self.variables)
+        report = json.loads(output) if output.startswith("{") else {}
+        findings = [one for one in report.get("findings", ()) if one["severity"] != "note"]
+        stack = report.get("stack") or {"frameworks": [], "python": None}
+        return {
+            "installed": code == 0,
+            "status": report.get("status"),
+            "python": stack["python"],
+            "frameworks": {pin["name"]: pin["version"] for pin in stack["frameworks"]},
+            "findings": [one["message"] for one in findings] if report else [errors[-400:]],
+        }
+
+    def failures(self) -> list[str]:
+        found = []
+        for arguments in (
+            [PRODUCTS[self.label["framework"]]],
+            *([IMPORT, module] for module in self.label["modules"]),
+        ):
+            code, errors = self.python(arguments)
+            if code and "libcuda.so" in errors and not (self.folder / "driver").exists():
+                standin.build(self.folder / "driver", CC, CUDA, standin.imported_by(self.prefix))
+                code, errors = self.python(arguments)
+            if code:
+                name = arguments[1] if arguments[1:] else "the framework"
+                found.append(f"{name}: {errors.strip().rpartition(chr(10))[2][:200]}")
+        return found
+
+    def python(self, arguments: list[str]) -> tuple[int, str]:
+        variables = {k: v for k, v in self.variables.items() if k != "PYTHONPATH"}
+        variables |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+        with_driver = 'LD_LIBRARY_PATH="$0:$LD_LIBRARY_PATH" exec python -c "$@"'
+        command = ["sh", "-c", with_driver, str(self.folder / "driver"), *arguments]
+        code, _, errors = self.run(activated(self.prefix / "activate.sh", command), variables)
+        return code, errors
+
+
+def is_right(label: Row, frameworks: dict[str, str]) -> bool:
+    index, releases = load_index(), SpecifierSet(label["releases"])
+    for name, version in frameworks.items():
+        framework = index.framework_called(name)
+        if framework and framework.name == label["framework"]:
+            return releases.contains(version.partition(".post")[0], prereleases=True)
+    return False
+
+
+def check(trial: Trial, checkouts: Path, lock_only: bool) -> Row:
+    label, started = trial.label, time.monotonic()
+    shutil.rmtree(trial.folder, ignore_errors=True)
+    shutil.copytree(checkouts / trial.folder.name, trial.clone, symlinks=True)
+    row = {"repository": label["repository"], **trial.install(lock_only)}
+    row |= {"right": is_right(label, row["frameworks"]), "outside": bool(label["needs_outside"])}
+    if not lock_only:
+        row["failures"] = trial.failures() if row["installed"] else ["it was not installed"]
+        row["works"] = not row["failures"]
+    shutil.rmtree(trial.folder)
+    return row | {"seconds": round(time.monotonic() - started)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("checkouts", type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of repositories' names")
+    parser.add_argument("--lock-only", action="store_true", help="resolve, and install nothing")
+    given = parser.parse_args()
+    work, rows = given.work.absolute(), []
+    with socket.socket() as proxy:  # it never listens, so every connection is refused
+        proxy.bind(("127.0.0.1", 0))
+        variables = fenced(proxy)
+        for label in map(json.loads, (given.checkouts / "labels.jsonl").read_text().splitlines()):
+            if any(text in label["repository"] for text in given.only):
+                rows.append(check(Trial(label, work, variables), given.checkouts, given.lock_only))
+                print(json.dumps(rows[-1]), flush=True)
+                with (work / "results.jsonl").open("a") as results:
+                    print(json.dumps(rows[-1]), file=results)
+    print(f"Framework and release right: {sum(row['right'] for row in rows)} of {len(rows)}")
+    if not given.lock_only:
+        possible = [row["works"] for row in rows if not row["outside"]]
+        print(
+            f"Work, of those that need nothing from elsewhere: {sum(possible)} of {len(possible)}"
+        )
+
+
+if __name__ == "__main__":
+    main()
