@@ -164,3 +164,20 @@ def test_a_damaged_lock_is_read_or_refused(path, place, length, noise):
         assert lock_files.read(damaged).about.platform == "linux-64"
     except InputError as error:
         assert str(error).startswith("cannot use")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pylock.toml", "a." * 30_000 + "a = 1"),
+        ("pylock.toml", "[" + "'a' . " * 30_000 + "a]"),
+        ("pylock.toml", "x = {" + '"\\"".' * 30_000 + "a = 1}"),
+        ("conda-lock.yml", "package: [" + "a," * 2_000_000 + "]"),
+        ("conda-lock.yml", "package:\n" + "-\n" * 2_000_000),
+    ],
+    ids=["key", "table", "inline", "flow", "block"],
+)
+def test_a_lock_that_would_take_too_long_is_refused_by_a_limit(tmp_path, name, text):
+    (tmp_path / name).write_text(f"# gpuenv\n{text}\n")
+    with pytest.raises(InputError, match="more than"):
+        lock_files.read(tmp_path / name)

@@ -6,10 +6,12 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from gpuenv.errors import InputError
 from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Package, header
 from gpuenv.network.addresses import is_on_pypi
 
 INSTALLER = "conda"
+MAX_ITEMS = 50_000  # a package has about 20, and reading YAML is slow
 
 
 def write(lock: Lock, name: str) -> str:
@@ -34,13 +36,21 @@ def write(lock: Lock, name: str) -> str:
 
 
 def read(text: str) -> Lock:
+    if sum(map(text.count, (": ", "- ", "? ", ",", "[", "{"))) > MAX_ITEMS:
+        raise InputError(f"it has more than the limit of {MAX_ITEMS:,} items")
+    if text.count("\n") > MAX_ITEMS:
+        raise InputError(f"it has more than the limit of {MAX_ITEMS:,} lines")
     document = YAML(typ="base").load(text)
     about = LockMetadata.from_strings(document.get("metadata", {}).get("custom_metadata", {}))
     conda, pip = [], []
+    seen = set()
     for entry in document["package"]:
+        if id(entry["dependencies"]) in seen:
+            raise ValueError("aliases could make a small file a huge lock")
+        seen.add(id(entry["dependencies"]))
         fields = {key: entry[key] for key in ("name", "version", "url")} | entry["hash"]
         if entry["manager"] == "conda":
-            depends = [f"{k} {v}".strip() for k, v in entry["dependencies"].items()]
+            depends = [" ".join(pair).strip() for pair in entry["dependencies"].items()]
             conda.append(CondaPackage(**fields, depends=tuple(depends)))
         elif entry["manager"] == "pip":
             pip.append(Package(**fields))

@@ -1,14 +1,20 @@
 """pylock.toml (PEP 751), which uv and new pips install."""
 
+import re
 from typing import Any
 
 import tomli_w
 from packaging.pylock import Pylock
 
+from gpuenv.errors import InputError
 from gpuenv.formats.lock import Lock, LockMetadata, Package, header
 from gpuenv.network.config_files import tomllib
 
 INSTALLER = "pip"
+MAX_DEPTH = 20  # tomllib's memory grows with the square of a dotted key's parts
+
+_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
+_DEEP_KEY = re.compile(rf"(?m)(?:^(?:[ \t]*\[\[?)?|[{{,])(?:[ \t]*{_PART}\.){{{MAX_DEPTH}}}")
 
 _MARKERS = {
     "linux-64": "sys_platform == 'linux' and platform_machine == 'x86_64'",
@@ -31,6 +37,8 @@ def write(lock: Lock, name: str) -> str:
 
 
 def read(text: str) -> Lock:
+    if _DEEP_KEY.search(text):
+        raise InputError(f"it has a key of more than {MAX_DEPTH} parts")
     document = tomllib.loads(text)
     about = LockMetadata.from_table(document.get("tool", {}).get("gpuenv", {}))
     Pylock.from_dict(document)
