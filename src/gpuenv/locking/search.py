@@ -160,7 +160,8 @@ class _Search:
 
     def _carried(self, solved: Verdict) -> tuple[Carried, list[Issue]]:
         """The project's lines as they are locked, and a word on those that changed for it."""
-        given, notes = carried(self._project, solved), []
+        given = carried(self._project, solved)
+        notes: list[Issue] = []
         if self._context.no_vendor_indexes:
             kept, dropped = without_vendors(given)
             lost_packages = (kept.pip, kept.direct) != (given.pip, given.direct)
