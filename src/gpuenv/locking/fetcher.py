@@ -33,7 +33,7 @@ class Fetcher:
         self._work, self._settings = work, work.settings
         self._channels, self._indexes, self._find_links = channels, indexes, find_links
         self._links = work.links
-        self.releases = cache(lambda project: releases_in(self.offered(project)))
+        self.releases = cache(lambda project: releases_in(project, self.offered(project)))
 
     def cached(self, packages: Sequence[Package]) -> Files:
         """The files in the cache, downloading those that are missing or damaged."""

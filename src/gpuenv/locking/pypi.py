@@ -130,7 +130,11 @@ class _Resolver:
         versions = {e["name"]: e["version"] for e in entries if "wheels" in e or "sdist" in e}
         output = self._folder / "graph.txt"
         output.write_text("".join(f"{name}=={number}\n" for name, number in versions.items()))
-        self._run_uv("-o", output.name, "--annotation-style=line")
+        arguments = ("-o", output.name, "--annotation-style=line")
+        try:
+            self._run_uv(*arguments, "--offline")
+        except uv.UvFailed:  # the index forbids caching
+            self._run_uv(*arguments)
         graph = {}
         for name, via in re.findall(r"(?m)^([\w.-]+)==.*# via (.*)", output.read_text("utf-8")):
             if name in versions:

@@ -28,11 +28,11 @@ class Release(NamedTuple):
         return any(target.rank(filename) is not None for filename in self.wheels)
 
 
-def releases_in(links: Iterable[Link]) -> list[Release]:
+def releases_in(project: str, links: Iterable[Link]) -> list[Release]:
     """The releases on a project's pages, oldest version first."""
     files: dict[str, list[Link]] = {}
     for link in links:
-        files.setdefault(_version_in(link.filename), []).append(link)
+        files.setdefault(_version_in(link.filename, project), []).append(link)
     by_version: dict[Version, list[Link]] = {}
     for text, same in files.items():
         with suppress(InvalidVersion):
@@ -40,12 +40,12 @@ def releases_in(links: Iterable[Link]) -> list[Release]:
     return [_release(version, by_version[version]) for version in sorted(by_version)]
 
 
-def _version_in(filename: str) -> str:
+def _version_in(filename: str, project: str) -> str:
     if filename.endswith(".whl"):
         return filename.partition("-")[2].partition("-")[0]
     for ending in _ARCHIVES:
         if filename.endswith(ending):
-            return filename.removesuffix(ending).rpartition("-")[2]
+            return filename.removesuffix(ending)[len(project) + 1 :]
     return ""
 
 
