@@ -80,13 +80,23 @@ def resolve(request: CondaRequest, work: Workspace) -> tuple[CondaPackage, ...]:
     return tuple(in_parallel(with_hashes, records))
 
 
-def link(packages: Sequence[CondaPackage], files: Files, prefix: Path, scratch: Path) -> None:
-    """Unpack the files under `scratch`, unless they are there, and link them into the prefix."""
+def link(
+    packages: Sequence[CondaPackage],
+    files: Files,
+    prefix: Path,
+    scratch: Path,
+    final_prefix: Path | None = None,
+) -> None:
+    """Unpack the files under `scratch`, unless they are there, and link them into the prefix.
+
+    `final_prefix` is written into the files, if they are to be moved there afterwards.
+    """
     _ask(
         "install the conda packages",
         do="link",
         packages=[{**p.model_dump(), "path": str(files[p.sha256])} for p in packages],
         prefix=str(prefix),
+        final_prefix=final_prefix and str(final_prefix),
         cache=str(scratch / "conda"),
     )
     # `conda list --explicit` should name the channel, not the cache or the bundle.

@@ -148,7 +148,7 @@ def _changes(job: Job, about: LockMetadata, *, machine_counts: bool) -> list[str
     changes = [f"The lock was made without {flag}." for flag in after - before]
     changes += [f"The lock was made with {flag}." for flag in before - after]
     if job.asked.project and about.project not in ("", asked["project"]):
-        changes.append(f"{job.asked.project.path.name} has changed.")
+        changes.append(f"{job.asked.project.name} has changed.")
     return changes
 
 

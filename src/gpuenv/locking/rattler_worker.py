@@ -105,6 +105,7 @@ def _day(record: Any) -> str:
 
 async def link(job: Job) -> None:
     records = [_record(package) for package in job["packages"]]
+    moved = {"alternative_target_prefix": job["final_prefix"]} if job["final_prefix"] else {}
     await rattler.install(
         records,
         job["prefix"],
@@ -112,6 +113,7 @@ async def link(job: Job) -> None:
         execute_link_scripts=True,
         show_progress=False,
         client=rattler.Client(),
+        **moved,
     )
 
 
