@@ -15,6 +15,7 @@ import re
 import tarfile
 import threading
 import zipfile
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
@@ -66,6 +67,7 @@ class IndexServer:
         self.pypi_layout, self.login = pypi_layout, login
         self.files = {}  # path → bytes
         self.projects = {}  # name → paths
+        self.days = {}  # path → the day of its upload, if it has one
         self.channels = {}  # name → file name → record
         self.requests = []  # (method, path, Range header)
         self.faults = []
@@ -88,33 +90,45 @@ class IndexServer:
     def channel_url(self, channel="conda-forge"):
         return f"{self.url}/conda/{channel}/"
 
-    def add_file(self, project, filename, data):
+    def add_file(self, project, filename, data, day=None):
         """Put any file on the project's page, and give its address."""
         key = hashlib.blake2b(data, digest_size=32).hexdigest()
         folder = f"packages/{key[:2]}/{key[2:4]}/{key[4:]}" if self.pypi_layout else "files"
         path = f"/{folder}/{filename}"
         self.files[path] = data
+        self.days[path] = day
         self.projects.setdefault(canonicalize_name(project), []).append(path)
         return self.url + quote(path)
 
-    def add_wheel(self, name, version, **options):
-        return self.add_file(name, *wheel(name, version, **options))
+    def add_wheel(self, name, version, day=None, **options):
+        return self.add_file(name, *wheel(name, version, **options), day)
 
-    def add_sdist(self, name, version, files):
+    def add_sdist(self, name, version, files, day=None):
         stem = f"{name}-{version}"
         members = {
             "PKG-INFO": f"Metadata-Version: 1.1\nName: {name}\nVersion: {version}\n",
             **files,
         }
         data = tarball({f"{stem}/{path}": content for path, content in members.items()})
-        return self.add_file(name, f"{stem}.tar.gz", gzip.compress(data, mtime=0))
+        return self.add_file(name, f"{stem}.tar.gz", gzip.compress(data, mtime=0), day)
 
     def add_conda(
-        self, name, version, *, build="0", depends=(), files=None, subdir="linux-64", channel=None
+        self,
+        name,
+        version,
+        *,
+        build="0",
+        depends=(),
+        files=None,
+        subdir="linux-64",
+        channel=None,
+        day=None,
     ):
         files = files or {f"share/{name}.txt": version}
         record = {"name": name, "version": version, "build": build, "build_number": 0}
         record |= {"depends": list(depends), "subdir": subdir}
+        if day:
+            record["timestamp"] = int(datetime.fromisoformat(day).timestamp()) * 1000
         paths = [{"_path": path, "path_type": "hardlink"} for path in files]
         for entry, content in zip(paths, files.values(), strict=True):
             body = content.encode() if isinstance(content, str) else content
@@ -176,6 +190,7 @@ class IndexServer:
         files = [
             {"filename": path.rpartition("/")[2], "url": quote(path), "hashes": self._hashes(path)}
             | {"size": len(self.files[path])}
+            | ({"upload-time": f"{self.days[path]}T12:00:00Z"} if self.days[path] else {})
             for path in self.projects[project]
         ]
         page = {"meta": {"api-version": "1.0"}, "name": project, "files": files}

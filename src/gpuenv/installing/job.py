@@ -76,7 +76,7 @@ def run(job: Job, work: Workspace, locked: Callable[[Report], None]) -> Outcome:
             return Outcome(Ending.REFUSED, _noted(report, advice))
         builds = not job.locked_only
         options = Options(job.prefix, home, job.offline, job.replace, builds, job.from_flags)
-        options = options._replace(best_effort=bool(project and project.folder))
+        options = options._replace(best_effort=bool(project and project.is_repository))
         issues = []
         if install.is_installed(lock, options):
             work.progress.step(f"{job.prefix} already holds this lock.")

@@ -107,7 +107,7 @@ def recorded_flags(about: LockMetadata, home: Path, *, with_machine: bool) -> li
 def _dated(asked: Question, work: Workspace) -> Question:
     """A repository without history last worked no earlier than its newest pin came out."""
     project = asked.project
-    if not project or not project.folder or project.era_from_history or asked.flags.as_of:
+    if not project or not project.is_repository or project.era_from_history or asked.flags.as_of:
         return asked
     texts = [entry.text for entry in project.entries if entry.kind is Kind.PIP]
     newest = pins.newest_day(texts, Fetcher(work).releases)

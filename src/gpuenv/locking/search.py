@@ -80,7 +80,7 @@ class _Search:
         self._manifest, self._machine = best.case.manifest, best.case.machine
         self._failures: list[_Failure] = []
         self._fetcher = Fetcher(context.work)
-        self._is_repository = bool(project and project.folder)
+        self._is_repository = bool(project and project.is_repository)
         assert best.recipe
         if not (best.recipe.index_urls or best.recipe.find_links or best.recipe.channels[1:]):
             self._manifest = self._manifest._replace(no_vendor_indexes=True)

@@ -1,0 +1,64 @@
+"""From a repository's folder to an environment whose imports have been tried."""
+
+import json
+from pathlib import Path
+
+from support.toy_world import CP, SITE, source_tree
+
+from gpuenv.formats import lock_files
+
+INSTALL = ["install", "--from", "clone", "--prefix", "env", "--cc", "7.0", "--driver", "470"]
+
+
+def clone(requirements, code):
+    Path("clone").mkdir()
+    Path("clone/requirements.txt").write_text("\n".join(["toyflow-gpu==2.0", *requirements]))
+    Path("clone/train.py").write_text(f"import toyflow\nprint(toyflow.build)\n{code}")
+
+
+def faults_in(result):
+    report = json.loads(result.out)
+    return [f["message"] for f in report["findings"] if f["severity"] != "note"]
+
+
+def test_pins_date_a_repository_and_what_cannot_be_had_does_not_sink_it(user):
+    server = user.server
+    for number in (1, 2, 3):
+        server.add_wheel("free", f"{number}.0", day=f"{2017 + number}-01-01")
+        server.add_wheel("gone", f"{number}.1", day=f"{2017 + number}-01-01")
+    server.add_wheel("dated", "1.0", day="2019-03-01", tag=f"{CP}-{CP}-manylinux1_x86_64")
+    clone(["free", "dated==1.0", "gone==2.0"], "import dated, free, gone\nimport yaml\n")
+    faults = faults_in(user.succeeds(*INSTALL, "--json"))
+    lock = lock_files.read(Path("env/conda-lock.yml"))
+    found = {package.name: package.version for package in lock.pip}
+    assert (lock.about.era[:4], found["free"], found["gone"]) == ("2019", "2.0", "2.1")
+    [missing] = faults  # the index has no PyYAML
+    assert missing.startswith("yaml (train.py:4)")
+
+
+def test_each_failing_import_or_build_names_its_package(user):
+    server = user.server
+    server.add_wheel("outer", "1.0", requires=["inner"], files={"outer.py": "import inner"})
+    server.add_wheel("inner", "3.0", files={"inner.py": "raise TypeError('too new')"})
+    server.add_wheel("crash", "1.0", files={"crash.py": "import os; os._exit(9)"})
+    server.add_sdist("bad", "1.0", source_tree("bad", "1.0", setup="1 / 0"))
+    code = "import crash, helper, outer\nhelper.removed()\nopen('ran', 'w')\n"
+    clone(["outer", "crash", "helper", "bad"], code)
+    faults = faults_in(user.succeeds(*INSTALL, "--json"))
+    assert (len(faults), list(Path().rglob("ran"))) == (4, [])
+    for blamed in ("bad==1.0", "crash 1.0", "helper 1.0", "inner 3.0"):
+        assert sum(blamed in fault for fault in faults) == 1
+
+
+def test_a_warm_install_builds_nothing_and_notices_an_edited_cache(user):
+    clone(["nowheel"], "import nowheel\n")
+    assert faults_in(user.succeeds(*INSTALL, "--json")) == []
+    cached = [*(user.home / "cache/unpacked").rglob("toylib.txt")]
+    cached += (user.home / "cache/unpacked").rglob("toyflow/__init__.py")
+    assert len(cached) >= 2
+    for path in cached:
+        path.write_text(path.read_text().replace(".0", ".7"))
+    user.server.fault("toybuild", "404")
+    user.succeeds(*INSTALL[:1], "env/conda-lock.yml", "--prefix", "other", *INSTALL[5:])
+    assert Path("other/share/toylib.txt").read_text() == "1.0"
+    assert "2.0" in Path("other", SITE, "toyflow/__init__.py").read_text()
