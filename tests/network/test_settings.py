@@ -75,6 +75,18 @@ def test_uv_indexes_get_their_login_and_explicit_ones_are_not_searched(user):
     assert "p%401" not in repr(settings)
 
 
+def test_uvs_variables_may_name_their_indexes(user):
+    settings = user(
+        {PIP_CONF: "[global]\nextra-index-url = https://pip.test"},
+        UV_INDEX="lab=https://lab.test https://plain.test",
+        UV_DEFAULT_INDEX="main=https://main.test",
+        UV_INDEX_LAB_USERNAME="u",
+        UV_INDEX_LAB_PASSWORD="p",
+    )
+    hosts = ("main.test", "u:p@lab.test", "plain.test", "pip.test")
+    assert settings.index_urls == tuple(f"https://{host}/" for host in hosts)
+
+
 @pytest.mark.parametrize(
     "condarc",
     [

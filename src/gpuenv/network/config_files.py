@@ -25,40 +25,51 @@ Variables = Mapping[str, str]
 
 _UV_VARIABLES = (
     ("UV_INDEX_URL", "index-url"),
-    ("UV_DEFAULT_INDEX", "index-url"),
     ("UV_EXTRA_INDEX_URL", "extra-index-url"),
-    ("UV_INDEX", "extra-index-url"),
     ("UV_INSECURE_HOST", "trusted-host"),
     ("UV_HTTP_TIMEOUT", "timeout"),
     ("UV_HTTP_RETRIES", "retries"),
 )
+_FINAL = "#!final"  # in a condarc, marks a setting that later sources may not change
 
 
 def python_options(env: Variables) -> Options:
     """pip's and uv's options under pip's names: pip's files, uv's, pip's variables, uv's."""
-    options: Options = {}
-    for path in _pip_files(env):
-        options |= _read(path, _parse_pip)
+    options = _pip_file_options(env)
     for path in _uv_files(env):
         options |= _read(path, lambda text: _parse_uv(text, env))
     options |= {_pip_name(k[4:]): v for k, v in env.items() if k.startswith("PIP_") and v}
-    return options | {name: env[key] for key, name in _UV_VARIABLES if env.get(key)}
+    options |= {name: env[key] for key, name in _UV_VARIABLES if env.get(key)}
+    for address in _uv_named_indexes("UV_DEFAULT_INDEX", env):
+        options["index-url"] = address
+    if added := _uv_named_indexes("UV_INDEX", env):
+        others = options.get("extra-index-url", [])
+        options["extra-index-url"] = added + (others if isinstance(others, list) else [others])
+    return options
 
 
 def conda_options(env: Variables) -> Options:
-    """conda's and mamba's options. As in conda, maps and lists of several files are merged."""
-    options: Options = {}
-    for path in _conda_files(env):
-        for name, value in _read(path, _parse_conda).items():
-            earlier = options.get(name)
-            if isinstance(earlier, dict) and isinstance(value, dict):
-                value = earlier | value
-            elif isinstance(earlier, list) and isinstance(value, list):
-                value = value + earlier
-            options[name] = value
+    """conda's and mamba's options. As in conda, maps and lists of several sources are merged."""
+    sources = [_read(path, _parse_conda) for path in _conda_files(env)]
     for prefix in ("CONDA_", "MAMBA_"):
-        options |= {k[6:].lower(): v for k, v in env.items() if k.startswith(prefix) and v}
+        sources.append({k[6:].lower(): v for k, v in env.items() if k.startswith(prefix) and v})
+    options: Options = {}
+    final: set[str] = set()
+    for source in sources:
+        for name in source.keys() - final:
+            options[name] = _merged(options.get(name), source[name])
+        final.update(source.get(_FINAL, ()))
     return options
+
+
+def _merged(earlier: Any, value: Any) -> Any:
+    if isinstance(earlier, dict) and isinstance(value, dict):
+        return earlier | value
+    if isinstance(earlier, list) and isinstance(value, str):
+        return value.split(",") + earlier
+    if isinstance(earlier, list) and isinstance(value, list):
+        return value + earlier
+    return value
 
 
 def line_of(error: Exception) -> str:
@@ -127,11 +138,20 @@ def _pip_files(env: Variables) -> Iterator[Path]:
     yield from _under(env, "PIP_CONFIG_FILE")
 
 
+def _pip_file_options(env: Variables) -> Options:
+    """pip merges its files section by section. Then any file's [install] beats any [global]."""
+    sections: dict[str, Options] = {"global": {}, "install": {}}
+    for path in _pip_files(env):
+        found = _read(path, _parse_pip)
+        for name, section in sections.items():
+            section |= found.get(name, {})
+    return {k: v for section in sections.values() for k, v in section.items() if v}
+
+
 def _parse_pip(text: str) -> Options:
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     parser.read_string(text)
-    sections = [parser[name] for name in ("global", "install") if parser.has_section(name)]
-    return {_pip_name(k): v for section in sections for k, v in section.items() if v}
+    return {name: {_pip_name(k): v for k, v in parser.items(name)} for name in parser.sections()}
 
 
 def _uv_files(env: Variables) -> list[Path]:
@@ -158,6 +178,16 @@ def _parse_uv(text: str, env: Variables) -> Options:
             earlier = options.get("extra-index-url", ())
             options["extra-index-url"] = [*earlier, _uv_index_url(index, env)]
     return options
+
+
+def _uv_named_indexes(variable: str, env: Variables) -> list[str]:
+    """The addresses in a variable whose words are ADDRESS or NAME=ADDRESS."""
+    addresses = []
+    for word in env.get(variable, "").split():
+        named = re.fullmatch(r"([\w.-]+)=(.+)", word)
+        index = {"name": named[1], "url": named[2]} if named else {"url": word}
+        addresses.append(_uv_index_url(index, env))
+    return addresses
 
 
 def _uv_index_url(index: Options, env: Variables) -> str:
@@ -192,4 +222,6 @@ def _parse_conda(text: str) -> Options:
         table = yaml.load(text) or {}
     except YAMLError as error:
         raise ValueError(error) from error
-    return {name: value for name, value in table.items() if value is not None}
+    options = {name: value for name, value in table.items() if value is not None}
+    options[_FINAL] = re.findall(rf"(?m)^(\w+):.*{_FINAL}", text)
+    return options

@@ -1,7 +1,9 @@
 """An HTTP session that follows the user's settings, and plain words for its failures."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +14,7 @@ from requests.auth import HTTPBasicAuth
 from requests.utils import get_auth_from_url, should_bypass_proxies
 
 from gpuenv.errors import OutsideError
+from gpuenv.network.certificates import trusting_context
 from gpuenv.network.folders import FolderAdapter
 from gpuenv.network.parallel import CONNECTIONS
 from gpuenv.network.settings import Settings, Transport
@@ -31,6 +34,10 @@ _CAUSES = (
 )
 
 
+class Unreachable(OutsideError):
+    """A server gave no answer at all."""
+
+
 def session(settings: Settings, *, conda: bool = False) -> requests.Session:
     """A session with timeouts and retries, for package indexes or else for conda channels."""
     client = requests.Session()
@@ -47,6 +54,8 @@ def reaching(url: str) -> Iterator[None]:
     """Turn a failed request into an error that names the address and the cause."""
     try:
         yield
+    except requests.ConnectionError as error:
+        raise Unreachable(f"cannot fetch {shown(url)}: {_cause(error)}") from None
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise OutsideError(f"cannot fetch {shown(url)}: {_cause(error)}") from None
 
@@ -95,6 +104,18 @@ class _Adapter(HTTPAdapter):
         # An index's links to its files carry no login, but need the index's.
         logins = {url: get_auth_from_url(url) for url in addresses}
         self._logins = {origin(url): login for url, login in logins.items() if any(login)}
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        return trusting_context()
+
+    def build_connection_pool_key_attributes(
+        self, request: requests.PreparedRequest, verify: Any, cert: Any = None
+    ) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        if verify and host["scheme"] == "https":
+            pool["ssl_context"] = self._context
+        return host, pool
 
     def send(
         self, request: requests.PreparedRequest, *args: Any, **options: Any

@@ -25,6 +25,17 @@ class Link(NamedTuple):
     uploaded: str | None = None  # an ISO date
 
 
+class Refused(OutsideError):
+    """An index wants a login, or another one."""
+
+    def __init__(self, page: str, status: int, reason: str) -> None:
+        super().__init__(
+            f"cannot fetch {shown(page)}: the server answered {status} {reason}. "
+            "Check your login for that index."
+        )
+        self.status = status
+
+
 def project_page(index_url: str, project: str) -> str:
     return f"{index_url.rstrip('/')}/{canonicalize_name(project)}/"
 
@@ -33,11 +44,18 @@ def filename_of(url: str) -> str:
     return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
-def links(client: requests.Session, page: str) -> list[Link]:
-    """Every file on the page. An index that lacks the project has none."""
+def links(client: requests.Session, page: str, *, strict: bool = False) -> list[Link]:
+    """Every file on the page. An index that lacks the project has none.
+
+    An index on an object store answers 403 for such a project, as the vendors' do. With `strict`,
+    that answer from any other kind of server is a refusal.
+    """
     with reaching(page):
         response = client.get(page, headers={"Accept": ACCEPT_JSON_PREFERRED})
-        if response.status_code in (403, 404):  # indexes on object stores answer 403
+        status = response.status_code
+        if status == 401 or (status == 403 and strict and not _is_object_store(response)):
+            raise Refused(page, status, response.reason)
+        if status in (403, 404):
             return []
         response.raise_for_status()
     try:
@@ -55,3 +73,7 @@ def links(client: requests.Session, page: str) -> list[Link]:
         )
         for file in files
     ]
+
+
+def _is_object_store(response: requests.Response) -> bool:
+    return response.headers.get("Server") == "AmazonS3" or "<Code>AccessDenied<" in response.text

@@ -19,6 +19,7 @@ PUBLIC_INDEX: str = PYPI_SIMPLE_ENDPOINT
 
 # `defaults` is a name of conda's own, which py-rattler does not know.
 _DEFAULTS_CHANNEL = "https://repo.anaconda.com/pkgs/main/"
+_SUBDIR = re.compile(r"/(noarch|(linux|win|osx)-(32|64|aarch64|arm64|ppc64le))$")
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
@@ -162,20 +163,29 @@ def _vendor_mirrors(text: str) -> dict[str, str]:
 
 
 def _channel_mirrors(conda: Options, env: Variables) -> dict[str, str]:
-    mirrors = {}
+    mirrors: dict[str, str] = {}
+    # conda ignores mamba's mirrored_channels, which Miniforge ships, so every other setting wins.
+    if not conda.get("channel_alias"):
+        mirrors |= _first_of_each(_table(conda.get("mirrored_channels")))
     # Mirrors' instructions often list the address under `channels`, in place of the name.
     listed = [url for entry in _words(conda.get("channels")) for url in entry.split(",")]
-    for url in reversed([url.rstrip("/") for url in listed if "://" in url]):
+    for url in reversed([_SUBDIR.sub("", url.rstrip("/")) for url in listed if "://" in url]):
         name = "defaults" if url.endswith("/pkgs/main") else url.rpartition("/")[2]
         mirrors[name] = url
     for name, base in _table(conda.get("custom_channels")).items():
         mirrors[name] = _folder(_address(base, env)) + name
-    groups = {"defaults": conda.get("default_channels")}
-    groups |= _table(conda.get("custom_multichannels")) | _table(conda.get("mirrored_channels"))
-    for name, group in groups.items():
-        if urls := [url for url in _words(group) if "://" in url]:
-            mirrors[name] = min(urls, key=lambda url: not url.rstrip("/").endswith("/main"))
+    mirrors |= _first_of_each({"defaults": conda.get("default_channels")})
+    mirrors |= _first_of_each(_table(conda.get("custom_multichannels")))
     return {name: _folder(_address(url, env)) for name, url in mirrors.items()}
+
+
+def _first_of_each(groups: Options) -> dict[str, str]:
+    """One address for each named group of channels. Of those of `defaults`, it is main."""
+    chosen = {}
+    for name, group in groups.items():
+        if urls := [_SUBDIR.sub("", url.rstrip("/")) for url in _words(group) if "://" in url]:
+            chosen[name] = min(urls, key=lambda url: not url.endswith("/main"))
+    return chosen
 
 
 def _transports(python: Options, conda: Options, env: Variables) -> tuple[Transport, Transport]:

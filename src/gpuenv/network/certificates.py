@@ -1,0 +1,43 @@
+"""The certificate authorities that pip trusts: the system's, certifi's and the user's own."""
+
+import ssl
+from pathlib import Path
+
+import certifi
+import truststore
+
+from gpuenv.errors import OutsideError
+from gpuenv.files import reason
+from gpuenv.network.settings import Transport
+
+
+def trusting_context() -> ssl.SSLContext:
+    """For requests, which adds the user's own authorities to it."""
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certifi.where())
+    return context
+
+
+def variables_for_child(transport: Transport, folder: Path) -> dict[str, str]:
+    """The same authorities for a program that reads OpenSSL's variables, as uv does."""
+    bundle = _public_and_system()
+    folders = ssl.get_default_verify_paths().capath or ""
+    if isinstance(transport.verify, str):
+        own = Path(transport.verify)
+        if own.is_dir():
+            folders = str(own)
+        else:
+            try:
+                bundle += own.read_bytes()
+            except OSError as error:
+                raise OutsideError(f"cannot read the certificates {own}: {reason(error)}") from None
+    path = folder / "authorities.pem"
+    path.write_bytes(bundle)
+    return {"SSL_CERT_FILE": str(path), "SSL_CERT_DIR": folders}
+
+
+def _public_and_system() -> bytes:
+    context = ssl.create_default_context(cafile=certifi.where())
+    context.load_default_certs()  # on Windows, the system's store
+    certificates = context.get_ca_certs(binary_form=True)
+    return "".join(map(ssl.DER_cert_to_PEM_cert, certificates)).encode()
