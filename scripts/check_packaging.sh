@@ -18,7 +18,7 @@ try() {
     $gpuenv matrix -f tf==2.4 --html page.html >/dev/null 2>&1
     $gpuenv detect >/dev/null
     $gpuenv index inspect "$(echo dist/*.whl)" | grep -q "no GPU code"
-    $gpuenv index update paddle --dry-run >/dev/null 2>&1
+    $gpuenv index update paddle --dry-run --no-vendor-indexes >/dev/null 2>&1
     echo 'RuntimeError: CUDA out of memory.' | $gpuenv diagnose - --json | grep -q not-environment
     for lock in conda-lock.yml pylock.toml; do
         $gpuenv lock -f tf==1.14 --gpu T4 -o $lock 2>/dev/null

@@ -15,6 +15,10 @@ def gpuenv(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("UV_NO_CONFIG", "1")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_RETRIES", "0")
+    vendors = ["download.pytorch.org", "developer.download.nvidia.com"]
+    vendors += ["www.paddlepaddle.org.cn", "paddlepaddle.org.cn"]
+    nowhere = (tmp_path / "no-vendor").as_uri()
+    monkeypatch.setenv("GPUENV_MIRRORS", " ".join(f"https://{host}={nowhere}" for host in vendors))
     monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.setenv("GPUENV_DATA_DIR", str(tmp_path / "data"))
 

@@ -54,7 +54,7 @@ def test_a_new_release_is_unknown_until_the_update(gpuenv, mirror):
     assert (build.pythons, build.glibc, build.cudnn) == (("3.11", "3.12"), "2.28", "9.20.0.48")
     report = json.loads(gpuenv(*SOLVE)[1])
     assert (report["status"], report["stack"]["frameworks"][0]["evidence"]) == ("ok", "measured")
-    assert gpuenv("index", "update", "torch") == (0, "", "torch: up to date")
+    assert gpuenv("index", "update", "torch", "--no-vendor-indexes") == (0, "", "torch: up to date")
 
 
 def test_a_sibling_inherits_only_if_it_is_alike(gpuenv, mirror):

@@ -71,7 +71,18 @@ def company(home, monkeypatch):
     """An index whose certificate only the folder `home/trusted` vouches for."""
     (home / "trusted").mkdir()
     key, certificate = home / "key.pem", home / "trusted" / "company.pem"
-    make = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"]
+    make = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "2",
+    ]
     authority = [*make, "-subj", "/CN=company", "-addext", "keyUsage=keyCertSign"]
     server = [*make, "-subj", "/CN=index", "-addext", "subjectAltName=IP:127.0.0.1"]
     server += ["-addext", "basicConstraints=CA:FALSE", "-CA", certificate, "-CAkey", key]

@@ -96,13 +96,18 @@ def update(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what is new and its size, and stop.")
     ] = False,
+    no_vendor_indexes: Annotated[
+        bool, typer.Option("--no-vendor-indexes", help="Contact only your own package index.")
+    ] = False,
 ) -> None:
-    """Measure the releases that are newer than the index."""
+    """Measure the releases that are newer than the index, and read the vendors' listings."""
+    from gpuenv.cli.vendors import split_names, update_from_vendors
     from gpuenv.measure.update import updater
     from gpuenv.network import settings
 
     shipped, overlay = shipped_index(), overlay_folder()
-    names = _measurable(frameworks or (), load_index())
+    vendors, frameworks = split_names(frameworks, shipped)
+    names = _measurable(frameworks or (), load_index()) if frameworks != [] else []
 
     def waiting() -> None:
         say("Waiting for another `gpuenv index update` to finish.")
@@ -117,9 +122,16 @@ def update(
             total = f"{'at least ' * (None in sizes)}{sum(filter(None, sizes)) / 1e6:,.0f} MB"
             say(f"To download: {len(sizes)} wheel{'s' * (len(sizes) != 1)}, {total}.")
 
+        def read_vendors() -> bool:
+            folder, users = None if dry_run else overlay, work.upstream.settings
+            return update_from_vendors(vendors, work.index, users, folder, no_vendor_indexes)
+
         plans = {name: work.plan(name) for name in names}
         if not any(plan.listed for plan in plans.values()):
-            raise OutsideError(f"your package index lists no wheel of {listed(names, 'or')}")
+            if read_vendors():
+                return
+            lacking = listed(names or vendors, "or")
+            raise OutsideError(f"your package index lists no wheel of {lacking}")
         for name, plan in plans.items():
             new = [str(v) for v in sorted({release.version for release in plan.releases})]
             status = "up to date" if plan.listed else "not on your package index"
@@ -134,6 +146,7 @@ def update(
                 _out(f"Added {what}: {code if build.cuda else 'no GPU code of its own'}", hanging=2)
             for note in plan.survey.notes:
                 say(f"Note: {note}.")
+        read_vendors()
 
 
 def _measurable(names: Sequence[str], index: Index) -> list[str]:

@@ -1,0 +1,1 @@
+"""Turning what vendors list on their own indexes into records."""
