@@ -138,7 +138,7 @@ CAUSES = [
     ("not-environment", "loss.cu:42 Assertion `x <= one` failed. Got nan.", "paddle", {}),
     ("library-shadowed", "Unable to load cuSPARSE. Is it installed?", "jax==0.6.2", {}),
     ("missing-library", "Unable to load cuSPARSE. Is it installed?", "jax==0.4.35", {}),
-    ("python-dependency", "ops.so: undefined symbol: _ZN10tensorflow8OpKernelD2Ev", None, {}),
+    ("conflict", "ops.so: undefined symbol: _ZN10tensorflow8OpKernelD2Ev", None, {}),
     ("python-dependency", "Mismatched PJRT plugin PJRT API version (0.54)", None, {}),
     ("missing-library", "ImportError: Could not find the DLL(s) 'msvcp140_1.dll'.", None, {}),
     ("not-environment", "InvalidArgumentError: indices[3,1] = 12 is not in [0, 10)", None, {}),
@@ -227,7 +227,7 @@ def test_the_wording_of_a_message_dates_the_release(run):
     old = GEMM.replace("InternalError", "InternalError (see above for traceback)")
     report = run(created("GeForce RTX 3090", "8.6") + old)
     assert codes(report, "error") == ["arch-too-new"]
-    assert "Probably" not in text(report) and "does not name its release" in text(report)
+    assert "Probably" not in text(report) and "to-tell" in codes(report)
 
 
 def test_a_missing_library_is_blamed_and_not_nccl(run):
@@ -235,7 +235,7 @@ def test_a_missing_library_is_blamed_and_not_nccl(run):
     report = run(log + "No OpKernel was registered to support Op 'NcclAllReduce'")
     root, following = report.findings[:2]
     assert (root.code, following.code) == ("missing-library", "consequence")
-    assert "It takes CUDA 10.0, and the log shows CUDA 10.2" in root.message
+    assert "It takes CUDA 10.0 and cuDNN 7, and the log shows CUDA 10.2" in root.message
     assert "NcclAllReduce" in following.message
     assert report.alternatives[0].args[:3] == ("solve", "--framework", "tf==1.14.0")
 

@@ -114,7 +114,7 @@ def test_a_quote_holds_no_control_character_or_credential(find):
 
 @pytest.mark.parametrize("margin", ["    206         ", "│   206 │   │   ", "    raise Error("])
 def test_source_code_in_a_traceback_is_no_message(find, margin):
-    assert not find(margin + '"Cannot re-initialize CUDA in forked subprocess. "', "wrong-device")
+    assert not find(margin + '"Cannot re-initialize CUDA in forked subprocess. "', "forked")
 
 
 def test_a_near_miss_on_every_line_hides_no_message_at_the_end(find):

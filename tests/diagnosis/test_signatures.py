@@ -19,6 +19,8 @@ SAMPLES = {
     **{"cc_major": "8", "cc_minor": "6", "archs": "70 75", "family": "Pascal", "gpu": "Tesla T4"},
     **{"python": "3.8", "driver": "470.57.02", "library": "libcudnn.so.8", "path": "/opt/lib"},
     **{"package": "keras", "colon": ": ", "free": "1024", "file": "libssl.so.1.1", "_": "0"},
+    **{"requirement": "torch==2.1.0", "range": ">=2.0", "offered": "2.0.0", "year": "2021"},
+    **{"indexes": "https://index.example/simple"},
 }
 CONDITIONS = {
     *SAMPLES,
@@ -26,6 +28,7 @@ CONDITIONS = {
     "os",
     "with",
     "program",
+    "plugin",
     "usable_cuda",
     "rules_find",
     "rules_exclude",
@@ -38,6 +41,10 @@ def holes(text):
 
 def test_ids_are_unique():
     assert len({signature.id for signature in SIGNATURES}) == len(SIGNATURES)
+
+
+def test_every_record_loads():
+    assert not [problem for problem in shipped_index().problems if "signature" in problem]
 
 
 def test_records_are_well_formed():
@@ -59,6 +66,7 @@ def test_each_template_finds_its_own_words(signature):
         assert template.count("...") <= 1, "a second gap would multiply the worst case"
         words = template.replace("}{_}", "}.*").replace("...", "and")
         line = re.sub(r"\{(\w+)\}", lambda hole: SAMPLES[hole[1]], words)
+        line = line.replace("2021-0 ", "2021-01-01 ")
         only = signature._replace(says=(template,))
         hits = scan(to_blocks([line.encode()]), [only])
         expected = {name: SAMPLES[name].strip() for name in holes(template) - {"_"}}

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from gpuenv.cli.flags import JsonFlag, MachineFlags, RequestFlags, takes_flags
 from gpuenv.cli.render import EXIT_CODES, show
+from gpuenv.errors import InputError
 from gpuenv.index.load import load_index
 from gpuenv.model.machine import Machine
 
@@ -23,22 +24,29 @@ def command(
     log: Annotated[Path, Argument(metavar="LOG", help="A program's output; - is standard input.")],
     wanted: RequestFlags,
     where: MachineFlags,
+    prefix: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The environment in which it ran, which tells the releases."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the root cause in an error log. Flags add what the log does not say.
 
     \b
       gpuenv diagnose train.log
+      gpuenv diagnose train.log --prefix ./env
       python train.py 2>&1 | gpuenv diagnose - -f tf==1.14
     """
     from gpuenv.diagnosis.diagnose import diagnose, with_project
 
+    if prefix and (wanted.framework or wanted.project):
+        raise InputError("an environment is judged by what it holds: drop --framework and --from")
     index = load_index()
     machine = where.load() if where.given else None
     flags = wanted.manifest(index, machine)
     request = with_project(flags, wanted.project, machine or Machine(), index)
     os_given = bool(where.os or where.machine)
-    report = diagnose(log, request, machine, index, os_given=os_given)
+    report = diagnose(log, request, machine, index, os_given=os_given, prefix=prefix)
     # All the ways out: they rest on facts from the log, which `suggest` would not have.
     show(report, as_json, most=None, verdict=_VERDICTS[report.status])
     raise Exit(EXIT_CODES[report.status])

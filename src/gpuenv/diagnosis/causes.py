@@ -1,4 +1,4 @@
-"""From the messages in a log and the rules' verdict to a ranked list of causes."""
+"""From the messages in a log and what the rules say to a ranked list of causes."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from packaging.version import InvalidVersion
 
-from gpuenv.diagnosis.assessment import Assessment
+from gpuenv.diagnosis.assessment import ARCH, Assessment
 from gpuenv.diagnosis.facts import Facts, is_about, values_of
 from gpuenv.diagnosis.scanner import Hit, place
 from gpuenv.diagnosis.signatures import FAULTS, Cause
 from gpuenv.index.ranges import within
-from gpuenv.model.issue import ERROR
-from gpuenv.model.report import Finding
+from gpuenv.model.issue import ERROR, Issue
 
 _VAGUE = ("symptom", "error")
+_OF_THE_WHOLE_LOG = ("free", "program", "plugin", "year")
 
 # The rules' milder words for the same trouble.
 _SAME_TROUBLE = {"jit": "arch-too-new", "minor-compat": "driver-too-old"}
 # Faults of a stack that lets a program start. A guess that the program is to blame yields to them.
-_FAILS_LATE = ("arch-too-new", "arch-too-old", "driver-too-old", "cudnn-mismatch", "known-bad")
+_FAILS_LATE = (*ARCH, "driver-too-old", "cudnn-mismatch", "known-bad")
 
 
 class Hypothesis(NamedTuple):
@@ -27,7 +27,7 @@ class Hypothesis(NamedTuple):
 
     hit: Hit
     cause: Cause
-    proof: Finding | None  # the rules' finding that agrees
+    proof: Issue | None  # the rules' issue that agrees
     rivals: tuple[Cause, ...]  # other causes that the facts leave open
     aside: bool  # it need not have stopped the run
     proven: bool = False  # the proof is an error, and of a build that is known
@@ -48,20 +48,25 @@ class Hypothesis(NamedTuple):
         return self.aside, not fatal, self.vague and not self.proven, place(self.hit)
 
 
-def find_hypotheses(hits: Sequence[Hit], facts: Facts, verdict: Assessment) -> list[Hypothesis]:
+def find_hypotheses(hits: Sequence[Hit], facts: Facts, assessment: Assessment) -> list[Hypothesis]:
     """Root cause first."""
     faults = [hit for hit in hits if hit.signature.role in FAULTS]
-    warned = {
-        _trouble(cause.code): _worded(cause, hit, verdict.facts)
-        for hit in faults
-        if hit.signature.role == "warning" and is_about(hit, facts.framework)
-        for cause in hit.signature.causes[:1]
-    }
-    leads = list(filter(None, (_lead(hit, facts, verdict, warned) for hit in faults)))
-    if all(lead.aside for lead in leads):
+    warned: dict[str, Cause] = {}
+    for hit in faults:
+        if hit.signature.role == "warning" and is_about(hit, facts.framework):
+            for cause in _fitting_causes(hit, facts, assessment)[:1]:
+                warned[_trouble(cause.code)] = cause
+    found = list(filter(None, (_hypothesis(hit, facts, assessment, warned) for hit in faults)))
+    if all(hypothesis.aside for hypothesis in found):
         crashes = (hit for hit in hits if hit.signature.role == "error")
-        leads += filter(None, (_lead(hit, facts, verdict, warned) for hit in crashes))
-    return sorted(leads, key=lambda lead: lead.rank)
+        found += filter(None, (_hypothesis(hit, facts, assessment, warned) for hit in crashes))
+    found.sort(key=lambda hypothesis: hypothesis.rank)
+    return [_doubted(found[0], found[1:]), *found[1:]] if found else []
+
+
+def root_of(hypotheses: Sequence[Hypothesis]) -> Hypothesis | None:
+    """The one that stopped the run."""
+    return hypotheses[0] if hypotheses and not hypotheses[0].aside else None
 
 
 def standing(hits: Sequence[Hit]) -> list[Hit]:
@@ -82,57 +87,74 @@ def _undone(hit: Hit, hits: Sequence[Hit]) -> bool:
     return False
 
 
-def _lead(
-    hit: Hit, facts: Facts, verdict: Assessment, warned: Mapping[str, Cause]
+def _doubted(first: Hypothesis, others: Sequence[Hypothesis]) -> Hypothesis:
+    """A named cause is only probable if it cannot explain an error that came before it."""
+    if first.hit.signature.role != "cause" or first.proven:
+        return first
+    for other in others:
+        possible = {cause.code for cause in other.hit.signature.causes}
+        if not other.aside and other.hit.line < first.hit.line and first.cause.code not in possible:
+            return first._replace(rivals=(*first.rivals, other.cause))
+    return first
+
+
+def _fitting_causes(hit: Hit, facts: Facts, assessment: Assessment) -> list[Cause]:
+    """The signature's causes whose conditions hold, with their holes filled."""
+    known = {
+        **{name: facts.values.get(name, "") for name in _OF_THE_WHOLE_LOG},
+        **values_of(hit),
+        **assessment.facts,
+        "with": " ".join(facts.packages),
+        "rules_find": " ".join(issue.code for issue in assessment.issues),
+        "rules_exclude": " ".join(assessment.excluded),
+    }
+    fitting = []
+    for cause in hit.signature.causes:
+        if all(_holds(key, wanted, known) for key, wanted in cause.when.items()):
+            fitting.append(_worded(cause, {**known, **hit.holes, **values_of(hit)}))
+    return fitting
+
+
+def _hypothesis(
+    hit: Hit, facts: Facts, assessment: Assessment, warned: Mapping[str, Cause]
 ) -> Hypothesis | None:
     """The rules' errors decide, then the log's own warnings, then the signature's order."""
     role, foreign = hit.signature.role, not is_about(hit, facts.framework)
-    verdict = Assessment() if foreign else verdict
-    known = {
-        **{name: facts.values.get(name, "") for name in ("free", "program")},
-        **values_of(hit),
-        **verdict.facts,
-        "with": " ".join(facts.packages),
-        "rules_find": " ".join(finding.code for finding in verdict.findings),
-        "rules_exclude": " ".join(verdict.excluded),
-    }
-    fitting = [
-        _worded(cause, hit, known)
-        for cause in hit.signature.causes
-        if all(_holds(key, wanted, known) for key, wanted in cause.when.items())
-    ]
+    if foreign:
+        assessment = Assessment()
+    fitting = _fitting_causes(hit, facts, assessment)
     codes = [cause.code for cause in fitting]
     stated = [cause for cause in fitting if cause.message]
     aside = role == "warning" or (foreign and role != "fatal")
-    for error in verdict.findings:
-        if error.severity == ERROR and error.code in codes:
+    errors = [issue for issue in assessment.issues if issue.severity == ERROR]
+    for error in errors:
+        if error.code in codes:
             own = (cause for cause in stated if cause.code == error.code and role not in _VAGUE)
-            return Hypothesis(
-                hit, next(own, Cause(error.code)), error, (), aside, not verdict.guessed
-            )
+            cause = next(own, Cause(error.code))
+            return Hypothesis(hit, cause, error, (), aside, not assessment.guessed)
     if role in _VAGUE:
         stated = [warned[code]._replace(code=code) for code in codes if code in warned] + stated
     if not stated:
         return None
     cause = stated[0]
-    if role in _VAGUE and cause.code == "not-environment" and not verdict.guessed:
-        for error in verdict.findings:
-            if error.severity == ERROR and error.code in _FAILS_LATE:
+    if role in _VAGUE and cause.code == "not-environment" and not assessment.guessed:
+        for error in errors:
+            if error.code in _FAILS_LATE:
                 return Hypothesis(hit, Cause(error.code), error, (cause,), aside)
-    agreeing = (f for f in verdict.findings if _trouble(f.code) == _trouble(cause.code))
-    rivals = _rivals(cause, fitting, verdict)
+    agreeing = (one for one in assessment.issues if _trouble(one.code) == _trouble(cause.code))
+    rivals = _rivals(cause, fitting, assessment)
     if role not in _VAGUE:
-        rivals = [rival for rival in rivals if rival.message or rival.code.startswith("arch-")]
+        rivals = [rival for rival in rivals if rival.message or rival.code in ARCH]
     return Hypothesis(hit, cause, next(agreeing, None), tuple(rivals), aside)
 
 
-def _rivals(chosen: Cause, fitting: Sequence[Cause], verdict: Assessment) -> list[Cause]:
+def _rivals(chosen: Cause, fitting: Sequence[Cause], assessment: Assessment) -> list[Cause]:
     rivals: dict[str, Cause] = {}
     for cause in fitting:
-        if cause.code != chosen.code and (cause.message or cause.code not in verdict.excluded):
+        if cause.code != chosen.code and (cause.message or cause.code not in assessment.excluded):
             rivals.setdefault(cause.code, cause)
-    if "cc" in verdict.facts and chosen.code.startswith("arch-"):
-        return [cause for cause in rivals.values() if not cause.code.startswith("arch-")]
+    if "cc" in assessment.facts and chosen.code in ARCH:
+        return [cause for cause in rivals.values() if cause.code not in ARCH]
     return list(rivals.values())
 
 
@@ -153,7 +175,8 @@ def _matches(values: Sequence[str], wanted: str) -> Iterator[bool]:
             yield False
 
 
-def _worded(cause: Cause, hit: Hit, known: Mapping[str, str]) -> Cause:
-    values = {**known, **hit.holes, **values_of(hit)}
-    message = re.sub(r"\{(\w+)\}", lambda hole: values[hole[1]], cause.message)
-    return cause._replace(message=message)
+def _worded(cause: Cause, values: Mapping[str, str]) -> Cause:
+    def filled(text: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda hole: values[hole[1]], text)
+
+    return cause._replace(message=filled(cause.message), wants=tuple(map(filled, cause.wants)))

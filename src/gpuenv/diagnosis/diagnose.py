@@ -1,23 +1,24 @@
 """A log in, a Report out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gpuenv.diagnosis.assessment import Assessment, assess
-from gpuenv.diagnosis.causes import Hypothesis, find_hypotheses, standing
-from gpuenv.diagnosis.facts import read_facts
-from gpuenv.diagnosis.mending import ways_out
-from gpuenv.diagnosis.reader import read_blocks
+from gpuenv.diagnosis.assessment import Assessment, assess, manifest_of, with_environment
+from gpuenv.diagnosis.causes import Hypothesis, find_hypotheses, root_of, standing
+from gpuenv.diagnosis.facts import Facts, read_facts
+from gpuenv.diagnosis.mending import is_mended_by_a_stack, ways_out
+from gpuenv.diagnosis.reader import Block, read_blocks, text_blocks
 from gpuenv.diagnosis.scanner import Hit, place, scan
 from gpuenv.diagnosis.signatures import load_signatures
 from gpuenv.diagnosis.target import with_flags, with_local
-from gpuenv.diagnosis.telling import probably, quoting, tell
+from gpuenv.diagnosis.telling import from_the_rules, quoting, tell
+from gpuenv.diagnosis.unresolved import explain_unresolved
 from gpuenv.index.load import Index
 from gpuenv.machine.probe import probe
 from gpuenv.model.issue import ERROR, NOTE, SEVERITIES, Reason, issue, reported
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
-from gpuenv.model.report import Finding, Report, Status
+from gpuenv.model.report import Finding, Report, Stack, Status
 from gpuenv.numbers import num
 from gpuenv.rules.driver import ceiling
 from gpuenv.rules.verdict import status_of
@@ -32,40 +33,27 @@ def diagnose(
     *,
     os_given: bool = True,
     local: Callable[[], Machine] = probe,
+    prefix: Path | None = None,
 ) -> Report:
-    """The root cause first. The request may be empty, and `machine` None if nobody named one."""
-    hits = scan(read_blocks(log), load_signatures(index))
-    facts = read_facts(hits, frameworks_of(manifest, index), index)
-    if machine:
-        machine = with_flags(machine, facts.machine, os_given=os_given)
-    else:
-        machine = with_local(facts.machine, local)
-    verdict = assess(manifest, facts, machine, index)
-    hits = standing(hits)
-    leads = find_hypotheses(hits, facts, verdict)
-    found = tell(leads, hits, facts, index)
-    found += _from_the_rules(verdict, leads, hits, {finding.code for finding in found})
-    found.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    remarks = _conclusion(found, leads, hits)
-    status = _status([*found, *remarks], strict=manifest.strict)
-    limit = ceiling(machine, index)
-    # A stack with another CUDA than the log shows is the way out, and not what ran.
-    ran = facts.values.get("cuda") in (None, verdict.facts.get("cuda"))
-    report = Report(status, machine, verdict.stack if ran else None, tuple(found), ceiling=limit)
-    ways = ways_out(report, verdict.manifest, index)
-    notes = [*machine.notes, *dict.fromkeys(index.problems)]
-    judged = any(rule.message in one.message for rule in verdict.findings for one in found)
-    if judged or ways:
-        notes += verdict.notes
-    if judged and verdict.guessed:
-        notes.append("Assumed the build that a plain install gives. --cuda names another.")
-    if ways and limit and machine.max_cuda and num(limit) < num(machine.max_cuda):
-        notes.append(
-            f"nvidia-smi shows CUDA {machine.max_cuda}, but that toolkit needs a newer driver than"
-            f" {machine.driver}. The newest CUDA that runs here is {limit}."
-        )
-    found += [*remarks, *_harmless(hits), *(Finding("assumed", NOTE, note) for note in notes)]
-    return report._replace(findings=tuple(found), alternatives=ways)
+    """The root cause first. The request may be empty, and `machine` None if nobody named one.
+
+    `prefix` is the environment in which the program ran.
+    """
+    return _of_blocks(read_blocks(log), manifest, machine, index, os_given, local, prefix)
+
+
+def diagnose_text(
+    text: str | bytes,
+    manifest: Manifest,
+    machine: Machine | None,
+    index: Index,
+    *,
+    os_given: bool = True,
+    local: Callable[[], Machine] = probe,
+    prefix: Path | None = None,
+) -> Report:
+    """The same for a log that is in memory."""
+    return _of_blocks(text_blocks(text), manifest, machine, index, os_given, local, prefix)
 
 
 def with_project(flags: Manifest, path: Path | None, machine: Machine, index: Index) -> Manifest:
@@ -79,39 +67,133 @@ def with_project(flags: Manifest, path: Path | None, machine: Machine, index: In
     return essential(project.to_solve(flags, project.only_python), index)
 
 
+def _of_blocks(
+    blocks: Iterable[Block],
+    manifest: Manifest,
+    machine: Machine | None,
+    index: Index,
+    os_given: bool,
+    local: Callable[[], Machine],
+    prefix: Path | None,
+) -> Report:
+    hits = scan(blocks, load_signatures(index))
+    logged = read_facts(hits, frameworks_of(manifest, index), index).machine
+    if machine:
+        machine = with_flags(machine, logged, os_given=os_given)
+    else:
+        machine = with_local(logged, local)
+    environment = None
+    if prefix:
+        from gpuenv.answers import check_prefix
+
+        environment = check_prefix(prefix, machine, index)
+    return report_on(hits, manifest, machine, index, environment)
+
+
+def report_on(
+    hits: Sequence[Hit],
+    manifest: Manifest,
+    machine: Machine,
+    index: Index,
+    environment: Report | None = None,
+) -> Report:
+    """`environment` is the check of the one in which the program ran."""
+    if environment:
+        machine = environment.machine
+        manifest = manifest_of(environment.stack, manifest, index)
+    facts = read_facts(hits, frameworks_of(manifest, index), index)
+    assessment = assess(manifest, facts, machine, index)
+    if environment:
+        assessment = with_environment(assessment, environment)
+    hits = standing(hits)
+    hypotheses = find_hypotheses(hits, facts, assessment)
+    hypotheses, assessment = explain_unresolved(hypotheses, assessment, facts, machine, index)
+    root = root_of(hypotheses)
+
+    found = tell(hypotheses, hits, facts, assessment, index)
+    unshown = from_the_rules(assessment, hypotheses, hits)
+    found = sorted([*found, *unshown], key=lambda finding: SEVERITIES.index(finding.severity))
+    remarks = _conclusion(found, root, hypotheses, hits)
+    status = _status([*found, *remarks], strict=manifest.strict)
+    stack = _what_ran(assessment, root, facts)
+    report = Report(status, machine, stack, tuple(found), ceiling=ceiling(machine, index))
+
+    if status == "fails":
+        report = _with_advice(report, root, facts, assessment, environment, index)
+    judged = bool(unshown) or any(hypothesis.proof for hypothesis in hypotheses)
+    notes = _assumptions(report, assessment, index, judged=judged)
+    remarks += [*_harmless(hits), *(Finding("assumed", NOTE, note) for note in notes)]
+    return report._replace(findings=(*report.findings, *remarks))
+
+
+def _what_ran(assessment: Assessment, root: Hypothesis | None, facts: Facts) -> Stack | None:
+    """A stack that the log contradicts may be the way out, and is not what ran."""
+    other_cuda = facts.values.get("cuda") not in (None, assessment.facts.get("cuda"))
+    if other_cuda or (root and root.cause.code == "cpu-build" and not root.proof):
+        return None
+    return assessment.stack
+
+
+def _with_advice(
+    report: Report,
+    root: Hypothesis | None,
+    facts: Facts,
+    assessment: Assessment,
+    environment: Report | None,
+    index: Index,
+) -> Report:
+    code = report.findings[0].code
+    if environment and environment.alternatives and environment.findings[0].code == code:
+        return report._replace(alternatives=environment.alternatives)
+    report = report._replace(alternatives=ways_out(report, root, facts, assessment, index))
+    is_dated = len({build.release for build in assessment.fitting}) == 1
+    is_told = bool(root and root.cause.wants)
+    if not assessment.release_open or is_dated or is_told or not is_mended_by_a_stack(code, root):
+        return report
+    title = index.frameworks[facts.framework or ""].title
+    message = (
+        f"The log does not name the release of {title}, on which the way out depends. Give it with"
+        " --framework, or run this where it failed:\n    gpuenv diagnose LOG --prefix ENVIRONMENT"
+    )
+    # That command settles the cause too, so it takes the place of any other.
+    kept = [finding for finding in report.findings if finding.code != "to-tell"]
+    return report._replace(findings=(*kept, Finding("to-tell", NOTE, message)))
+
+
+def _assumptions(
+    report: Report, assessment: Assessment, index: Index, *, judged: bool
+) -> Iterator[str]:
+    machine, limit = report.machine, report.ceiling
+    yield from machine.notes
+    yield from dict.fromkeys(index.problems)
+    if judged or report.alternatives:
+        yield from assessment.notes
+    if judged and assessment.guessed:
+        yield "Assumed the build that a plain install gives. --cuda names another."
+    if report.alternatives and limit and machine.max_cuda and num(limit) < num(machine.max_cuda):
+        yield (
+            f"nvidia-smi shows CUDA {machine.max_cuda}, but that toolkit needs a newer driver than"
+            f" {machine.driver}. The newest CUDA that runs here is {limit}."
+        )
+
+
 def _with_role(hits: Sequence[Hit], role: str) -> list[Hit]:
     return [hit for hit in hits if hit.signature.role == role]
 
 
-def _from_the_rules(
-    verdict: Assessment, leads: Sequence[Hypothesis], hits: Sequence[Hit], told: set[str]
-) -> Iterator[Finding]:
-    """The faults that no line shows. A build that was only guessed yields to what the log says."""
-    explained = any(not lead.aside for lead in leads)
-    if verdict.guessed and (explained or _with_role(hits, "healthy")):
-        return
-    proofs = [lead.proof for lead in leads]
-    for finding in verdict.findings:
-        # Something ran, so a build exists, whether or not the index has it.
-        if finding.code in (*told, "no-build") or finding in proofs:
-            continue
-        if not verdict.guessed:
-            yield finding
-        # A build without GPU code raises no error of its own, so it explains none.
-        elif finding.code != "cpu-build" or not _with_role(hits, "error"):
-            yield finding._replace(message=probably(finding.message))
-
-
 def _conclusion(
-    found: Sequence[Finding], leads: Sequence[Hypothesis], hits: Sequence[Hit]
+    found: Sequence[Finding],
+    root: Hypothesis | None,
+    hypotheses: Sequence[Hypothesis],
+    hits: Sequence[Hit],
 ) -> list[Finding]:
-    if any(not lead.aside for lead in leads):
+    if root:
         return []
     errors, healthy = _with_role(hits, "error"), _with_role(hits, "healthy")
     if any(finding.severity == ERROR for finding in found):
         message = "No message in the log names this fault. The versions show it."
         return [quoting("unrecognised", NOTE, message, errors)]
-    if errors or not (healthy or leads or _with_role(hits, "harmless")):
+    if errors or not (healthy or hypotheses or _with_role(hits, "harmless")):
         what = "this error" if errors else "any message in this log"
         message = (
             f"gpuenv does not know {what}. To examine the environment itself, run"

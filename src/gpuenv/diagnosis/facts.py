@@ -6,15 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from gpuenv.diagnosis.libraries import toolkits_with
 from gpuenv.diagnosis.scanner import Hit
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
+from gpuenv.index.records import Framework
 from gpuenv.machine.gpus import as_reported, parse_cc
 from gpuenv.machine.pasted import read_pasted
 from gpuenv.machine.reading import Reading, is_cuda, is_driver
 from gpuenv.model.machine import Gpu
 from gpuenv.numbers import series
-from gpuenv.rules.libraries import file_name
 
 _OF_THE_MACHINE = ("os", "driver", "max_cuda", "system_cuda", "path", "python")
 
@@ -26,7 +27,7 @@ class Facts(NamedTuple):
     releases: str  # the range that the wording of its messages implies
     toolkits: tuple[str, ...]  # the series whose libraries the framework asked for by name
     archs: tuple[str, ...]  # the build's own list, as "8.6" or for PTX "compute_8.6"
-    packages: tuple[str, ...]  # those in its tracebacks
+    packages: tuple[str, ...]  # the modules in its tracebacks, and those whose messages it holds
 
 
 def read_facts(hits: Sequence[Hit], named: Sequence[str], index: Index) -> Facts:
@@ -44,7 +45,7 @@ def read_facts(hits: Sequence[Hit], named: Sequence[str], index: Index) -> Facts
         framework,
         values,
         ",".join(dict.fromkeys(_all(own, "releases"))),
-        toolkits_with(_all(own, "library"), index),
+        toolkits_with(_own_files(hits, framework, packages, index), index),
         _archs(values.get("archs", "")),
         packages,
     )
@@ -73,15 +74,20 @@ def values_of(hit: Hit) -> dict[str, str]:
     return {name: value for name, value in read.items() if value}
 
 
-def toolkits_with(libraries: Iterable[str], index: Index) -> tuple[str, ...]:
-    """The CUDA series that have all of these files. Files of no toolkit are passed over."""
-    owners: dict[str, set[str]] = {}
-    for toolkit in index.toolkits.values():
-        for stem in toolkit.sonames:
-            for os in ("linux", "windows"):
-                owners.setdefault(file_name(toolkit, stem, os), set()).add(toolkit.cuda)
-    known = [owners[name] for name in libraries if name in owners]
-    return tuple(cuda for cuda in index.toolkits if known and all(cuda in k for k in known))
+def gpu_packages(modules: Sequence[str], index: Index) -> list[Framework]:
+    """The indexed packages and companions among a traceback's modules."""
+    others = (one for one in index.frameworks.values() if one.name not in index.main_frameworks)
+    return [one for one in others if one.module.lower() in modules]
+
+
+def _own_files(
+    hits: Sequence[Hit], framework: str | None, packages: Sequence[str], index: Index
+) -> list[str]:
+    """The libraries that the framework asked for, and not a package beside it."""
+    loads_from_outside = framework and index.frameworks[framework].same_soname
+    if loads_from_outside and not gpu_packages(packages, index):
+        return _all((hit for hit in hits if is_about(hit, framework)), "library")
+    return _all((hit for hit in hits if framework in hit.signature.frameworks), "library")
 
 
 def _all(hits: Iterable[Hit], name: str) -> list[str]:
@@ -99,7 +105,8 @@ def _framework(
     for record in index.main_frameworks.values():
         if record.module in packages and not record.fork_of:
             votes[record.name] += 100
-    families = [index.frameworks[name].fork_of or name for name in named]
+    main = (index.frameworks[name] for name in named if name in index.main_frameworks)
+    families = [framework.fork_of or framework.name for framework in main]
     return max(families or votes, key=lambda name: votes[name], default=None)
 
 

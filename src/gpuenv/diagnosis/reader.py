@@ -107,6 +107,11 @@ def read_blocks(path: Path) -> Iterator[Block]:
         raise InputError(f"cannot read {path}: {reason(error)}") from error
 
 
+def text_blocks(text: str | bytes) -> Iterator[Block]:
+    data = text.encode(errors="replace") if isinstance(text, str) else text
+    return to_blocks(data[start : start + BLOCK] for start in range(0, len(data), BLOCK))
+
+
 def to_blocks(pieces: Iterable[bytes]) -> Iterator[Block]:
     held, first_line = b"", 1
     for piece in _cleaned(_whole_lines(_narrowed(iter(pieces)))):

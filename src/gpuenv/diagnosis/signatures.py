@@ -19,6 +19,11 @@ Role = Literal[
     "cause",  # a failure that names its cause
     "fatal",  # the same, and it ends the program whatever came before it
 ]
+Way = Literal[
+    "stack",  # another stack cures it
+    "compiler",  # the same, with the compiler that fits
+    "none",  # none does, unless the rules find the fault too; the message says what to do
+]
 FAULTS = ("fatal", "cause", "symptom", "warning")
 
 
@@ -32,6 +37,8 @@ class Cause(NamedTuple):
     code: str
     message: str = ""  # "{cudnn}" stands for a hole of the template, or a fact in `when`
     when: Mapping[str, str] = EMPTY
+    way: Way = "stack"
+    wants: tuple[str, ...] = ()  # requirements that a way out must meet: "numpy<2"
 
 
 @per_index
@@ -61,8 +68,10 @@ def _causes(entries: Iterable[Any], shared: Mapping[str, Any]) -> Iterator[Cause
 
 
 def _check(signature: Signature, index: Index) -> None:
-    """A user's record may name a role, a framework or a hole that does not exist."""
+    """A user's record may name a role, a way, a framework or a hole that does not exist."""
     get_args(Role).index(signature.role)
+    for cause in signature.causes:
+        get_args(Way).index(cause.way)
     for name in signature.frameworks:
         index.frameworks[name]
     for template in signature.says:

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gpuenv.diagnosis.causes import Hypothesis
-from gpuenv.diagnosis.facts import Facts, toolkits_with, values_of
+from gpuenv.diagnosis.assessment import Assessment
+from gpuenv.diagnosis.causes import Hypothesis, root_of
+from gpuenv.diagnosis.facts import Facts, values_of
+from gpuenv.diagnosis.libraries import Supplier, packages_with, supplier_of, toolkits_with
 from gpuenv.diagnosis.scanner import Hit, place
 from gpuenv.index.load import Index
-from gpuenv.model.issue import ERROR, NOTE, WARNING
+from gpuenv.model.issue import ERROR, NOTE, WARNING, Reason
 from gpuenv.model.report import Finding
+from gpuenv.reporting.wording import findings, sentence
 from gpuenv.text import listed
 
 _MOST_QUOTES = 4
-_CHECK = "gpuenv check --prefix ENVIRONMENT"
+_CHECK = "gpuenv diagnose LOG --prefix ENVIRONMENT"
 
 # The causes that the rules decide, for when they lack the facts to.
 _UNDECIDED = {
@@ -27,34 +30,72 @@ _SHOWN_BY = {"arch": ("cc", "archs"), "driver": ("max_cuda",)}
 
 
 def tell(
-    leads: Sequence[Hypothesis], hits: Sequence[Hit], facts: Facts, index: Index
+    hypotheses: Sequence[Hypothesis],
+    hits: Sequence[Hit],
+    facts: Facts,
+    assessment: Assessment,
+    index: Index,
 ) -> list[Finding]:
     """A finding for each cause. Symptoms that come with the root cause are not causes."""
     by_code: dict[str, list[Hypothesis]] = {}
     following = []
-    for lead in leads:
-        if lead.aside or not lead.vague or lead.hit.signature is leads[0].hit.signature:
-            by_code.setdefault(lead.cause.code, []).append(lead)
+    for one in hypotheses:
+        if one.aside or not one.vague or one.hit.signature is hypotheses[0].hit.signature:
+            by_code.setdefault(one.cause.code, []).append(one)
         else:
-            following.append(lead.hit)
-    found = [_finding(same, hits, facts, index) for same in by_code.values()]
-    if leads and not leads[0].aside:
-        found += _doubts(leads[0])
-    shown = {lead.hit.line for same in by_code.values() for lead in same}
+            following.append(one.hit)
+    found = [_finding(same, hits, facts, assessment, index) for same in by_code.values()]
+    if root := root_of(hypotheses):
+        found += _doubts(root)
+    shown = {one.hit.line for same in by_code.values() for one in same}
     if following := [hit for hit in following if hit.line not in shown]:
-        found.append(
-            quoting("consequence", NOTE, "These errors probably follow from it:", following)
-        )
+        found.append(quoting("consequence", NOTE, "These errors probably go with it:", following))
     return found
 
 
-def probably(sentence: str) -> str:
-    return f"Probably: {_continued(sentence)}"
+def from_the_rules(
+    assessment: Assessment, hypotheses: Sequence[Hypothesis], hits: Sequence[Hit]
+) -> list[Finding]:
+    """The faults that no line shows. A build that was only guessed yields to what the log says."""
+    roles = {hit.signature.role for hit in hits}
+    if assessment.guessed and (root_of(hypotheses) or "healthy" in roles):
+        return []
+    # Something ran, so a build exists, whether or not the index has it.
+    told = {"no-build"}
+    for one in hypotheses:
+        if one.aside or not one.vague or one is hypotheses[0]:
+            told.add(one.cause.code)
+        if one.proof:
+            told.add(one.proof.code)
+    issues = list(assessment.issues)
+    if assessment.guessed and "error" in roles:
+        # A wheel without GPU code raises no error of its own, so it explains none.
+        issues = [issue for issue in issues if issue.reason is not Reason.CPU_WHEEL]
+    found = []
+    for finding in findings(issues):
+        message = _of_the_builds(finding.message, assessment)
+        if finding.code not in told:
+            found.append(
+                finding._replace(message=_probably(message) if assessment.guessed else message)
+            )
+    return found
 
 
-def _continued(sentence: str) -> str:
+def _of_the_builds(message: str, assessment: Assessment) -> str:
+    if assessment.by_example:
+        return f"Every build that fits the log has this fault. For example, {message}"
+    return message
+
+
+def _probably(text: str) -> str:
+    return f"Probably: {_continued(text)}"
+
+
+def _continued(text: str) -> str:
     """The sentence as it reads after a colon. Names keep their capital."""
-    return re.sub(r"^(An?|The|This|Every|Another)\b", lambda word: word[0].lower(), sentence)
+    return re.sub(
+        r"^(An?|On|No|Some|Two|Memory|The|This|Every|Another)\b", lambda word: word[0].lower(), text
+    )
 
 
 def quoting(code: str, severity: str, message: str, hits: Iterable[Hit]) -> Finding:
@@ -68,50 +109,72 @@ def quoting(code: str, severity: str, message: str, hits: Iterable[Hit]) -> Find
 
 
 def _finding(
-    same: Sequence[Hypothesis], hits: Sequence[Hit], facts: Facts, index: Index
+    same: Sequence[Hypothesis],
+    hits: Sequence[Hit],
+    facts: Facts,
+    assessment: Assessment,
+    index: Index,
 ) -> Finding:
-    lead = same[0]
-    code = lead.cause.code
-    said = [lead.proof.message if lead.proof else "", lead.cause.message]
-    if code == "known-bad" and lead.hit.signature.role == "symptom" and all(said):
-        del said[0]  # the rules' record tells the same story
+    first = same[0]
+    code = first.cause.code
+    proof = _of_the_builds(sentence(first.proof), assessment) if first.proof else ""
+    said = [proof, first.cause.message]
+    is_quirk = first.proof and first.proof.reason is Reason.QUIRK
+    if is_quirk and first.hit.signature.role == "symptom" and first.cause.message:
+        said = [first.cause.message]  # the rules' record tells the same story
     elif code == "missing-library":
         others = (other.cause.message for other in same[1:] if "library" not in other.hit.holes)
-        said = [lead.cause.message, *others, said[0], *_about_files(same, facts, index)]
+        said = [first.cause.message, *others, proof, *_about_files(same, facts, index)]
     message = " ".join(dict.fromkeys(filter(None, said)))
-    if not lead.certain and not lead.aside:
-        message = probably(message)
+    if not first.certain and not first.aside:
+        message = _probably(message)
     holes = _SHOWN_BY.get(code.partition("-")[0], ())
-    stating = [next((hit for hit in hits if name in values_of(hit)), lead.hit) for name in holes]
-    quoted = [lead.hit, *stating, *(other.hit for other in same)]
-    return quoting(code, WARNING if lead.aside else ERROR, message, quoted)
+    stating = [next((hit for hit in hits if name in values_of(hit)), first.hit) for name in holes]
+    quoted = [first.hit, *stating, *(other.hit for other in same)]
+    return quoting(code, WARNING if first.aside else ERROR, message, quoted)
 
 
 def _about_files(same: Sequence[Hypothesis], facts: Facts, index: Index) -> Iterator[str]:
-    files = list(dict.fromkeys(filter(None, (lead.hit.holes.get("library") for lead in same))))
+    files = list(dict.fromkeys(filter(None, (one.hit.holes.get("library") for one in same))))
     if files[1:]:
         yield f"{listed(files[1:])} cannot be loaded either."
-    toolkits = toolkits_with(files, index)
-    if not toolkits or same[0].proof:
+    suppliers: dict[str, Supplier] = {}
+    for supplier in filter(None, (supplier_of(file, index) for file in files)):
+        suppliers.setdefault(supplier.name, supplier)
+    if toolkits := toolkits_with(files, index):
+        suppliers["cuda"] = suppliers["cuda"]._replace(versions=toolkits)
+    if not files or same[0].proof:
         return
-    span = toolkits[0] if len(toolkits) == 1 else f"{toolkits[0]} to {toolkits[-1]}"
-    present = facts.values.get("system_cuda")
-    if present and present not in toolkits:
-        yield f"It takes CUDA {span}, and the log shows CUDA {present} installed."
+    variable = "PATH" if files[0].lower().endswith(".dll") else "LD_LIBRARY_PATH"
+    if not suppliers:
+        yield f"If it is installed, put its folder on {variable}. Otherwise install its library."
+        return
+    needed, present = listed(map(str, suppliers.values())), facts.values.get("system_cuda")
+    if present and toolkits and present not in toolkits:
+        yield f"It takes {needed}, and the log shows CUDA {present} installed."
     else:
-        yield f"It takes CUDA {span} on the library path."
+        yield f"It takes {needed}, and no other release will do."
+    for supplier in suppliers.values():
+        if packages := packages_with(supplier, index):
+            yield f"{supplier} comes as {', or '.join(packages)}."
+    yield f"Install what is absent, and put its folder on {variable}."
+    if not same[0].hit.signature.frameworks and not facts.toolkits:
+        yield (
+            "If the framework has another release of it, the package that asks for this one was"
+            " built for another CUDA: install that package's build for yours instead."
+        )
     if path := facts.values.get("path"):
         yield f"LD_LIBRARY_PATH was {path}."
 
 
-def _doubts(lead: Hypothesis) -> Iterator[Finding]:
-    if lead.certain or lead.hit.signature.role == "error":
+def _doubts(root: Hypothesis) -> Iterator[Finding]:
+    if root.certain or root.hit.signature.role == "error":
         return
-    rivals = [rival for rival in lead.rivals if rival.message or rival.code in _UNDECIDED]
+    rivals = [rival for rival in root.rivals if rival.message or rival.code in _UNDECIDED]
     for rival in rivals:
         other = _continued(rival.message or _UNDECIDED[rival.code])
         yield Finding(rival.code, NOTE, f"Less likely: {other}")
-    needs_facts = (lead.proof and not lead.rivals) or any(not r.message for r in rivals)
-    command = _CHECK if needs_facts else lead.hit.signature.tell
+    needs_facts = (root.proof and not root.rivals) or any(not r.message for r in rivals)
+    command = _CHECK if needs_facts else root.hit.signature.tell
     if command:
         yield Finding("to-tell", NOTE, f"To tell, run this where it failed:\n    {command}")

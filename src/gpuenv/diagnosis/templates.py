@@ -14,7 +14,7 @@ from functools import cache
 _VERSION = r"\d{1,4}(?:\.\d{1,4}){1,3}"
 _PACKED = r"\d{1,5}(?:(?:\.|, )\d{1,3}){0,3}(?!\d)"  # also 12080, 8907 and "8, 7, 0"
 _CAPABILITY = r"\d{1,2}\.\d|\d{2,3}(?!\d)"
-_STEM = r"(?:cudart|cublas|cufft|curand|cusolver|cusparse|cudnn|cufile|nvrtc|nvjitlink|nvshmem)"
+_STEM = r"(?:cu(?:dart|blas|fft|rand|solver|sparse|dnn|file|tensor)|nv(?:rtc|jitlink|shmem))"
 
 HOLES = {
     "release": _VERSION + r"(?:(?:a|b|-?rc|[.-]dev|\.post)\d{1,8}){0,2}(?:\+[a-z0-9.]{0,30}\w)?",
@@ -41,6 +41,13 @@ HOLES = {
     "free": r"\d{1,13}",  # bytes of the GPU's memory
     "path": r"/[^\s;]{1,400}",
     "package": r"[a-z][\w-]{0,40}",
+    "requirement": (
+        r"[a-z][\w.-]{0,60}(?:\[[\w,-]{1,40}\])?(?:,?[=<>~!]{1,3}\d[\w.+*]{0,40}){0,3}(?<!\.)(?![\w-])"
+    ),
+    "range": r"[=<>~!]{1,2} ?\d[\w.]{0,20}(?:, ?[=<>!]{1,2} ?\d[\w.]{0,20})?(?<!\.)",
+    "offered": r"(?:none|\d[\w.+, ]{0,4000})",  # the releases that pip saw
+    "indexes": r"https?://[^\n\r]{1,600}",
+    "year": r"20\d\d(?=-\d\d-\d\d )",
     "found": r"\d[\w.+]{0,20}(?<!\.)",
     "wanted": r"\d[\w.+]{0,20}(?<!\.)",
     "colon": r"(?<=[a-z]error)(?<!dlerror): ",  # the one that ends an exception's name

@@ -1,0 +1,31 @@
+"""`check --run`: the cause that the output of a failed run shows."""
+
+from gpuenv.diagnosis.diagnose import report_on
+from gpuenv.diagnosis.reader import text_blocks
+from gpuenv.diagnosis.scanner import scan
+from gpuenv.diagnosis.signatures import load_signatures
+from gpuenv.index.load import Index
+from gpuenv.model.issue import ERROR
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.report import Report
+
+
+def with_causes(report: Report, output: str | bytes, index: Index) -> Report:
+    """A failed check of an environment, with the cause that its run printed in front.
+
+    Where the files have shown that cause already, or the output shows none, nothing changes.
+    """
+    if report.status != "fails":
+        return report
+    hits = scan(text_blocks(output), load_signatures(index))
+    of_the_files = tuple(finding for finding in report.findings if finding.code != "run-failed")
+    environment = report._replace(findings=of_the_files, alternatives=())
+    diagnosed = report_on(hits, Manifest(), report.machine, index, environment)
+    cause = diagnosed.findings[0]
+    known = {finding.code for finding in report.findings if finding.severity == ERROR}
+    if cause.severity != ERROR or cause.code in known:
+        return report
+    return report._replace(
+        findings=(cause, *report.findings),
+        alternatives=report.alternatives or diagnosed.alternatives,
+    )

@@ -1,0 +1,223 @@
+"""Advice follows from the diagnosis, and never prescribes the fault again."""
+
+import random
+
+import pytest
+from support.command import gpuenv
+from support.prefixes import Prefix, write
+
+from gpuenv.answers import check_prefix
+from gpuenv.diagnosis.diagnose import diagnose_text
+from gpuenv.diagnosis.running import with_causes
+from gpuenv.index.load import shipped_index
+from gpuenv.machine.target import target
+from gpuenv.model.machine import Machine
+from gpuenv.model.report import Finding
+from gpuenv.specs import make_manifest
+
+INDEX = shipped_index()
+
+NO_CUBLAS = "RuntimeError: Library libcublas.so.12 is not found or cannot be loaded"
+NO_IMAGE = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+NEW_PTX = "CUDA error: the provided PTX was compiled with an unsupported toolchain."
+STUB = "Unexpected error from cudaGetDeviceCount(). Error 34: CUDA driver is a stub library"
+NO_CUDA = "AssertionError: Torch not compiled with CUDA enabled"
+OLD_DRIVER = "CUDA driver version is insufficient for CUDA runtime version"
+OTHER_TORCH = "ImportError: /env/ops/_C.so: undefined symbol: _ZN3c104cuda9SetDeviceEi"
+IN_TORCH = 'File "/env/lib/python3.11/site-packages/torch/cuda/__init__.py", line 1\n'
+
+
+def run(log, *frameworks, cc=None, **machine):
+    flagged = target(ccs=[cc] if cc else [], os="linux", **machine) if cc or machine else None
+    return diagnose_text(log, make_manifest(INDEX, frameworks), flagged, INDEX, local=Machine)
+
+
+def followed(way):
+    """The report of the command that a way out prints."""
+    outcome = gpuenv(list(way.args), "--json")
+    assert outcome.code == 0, way.args
+    return outcome.report
+
+
+def codes(report):
+    return [finding.code for finding in report.findings]
+
+
+def test_a_missing_library_gets_a_stack_that_has_it():
+    report = run(NO_CUBLAS, "torch==2.11.0", cc="8.6", driver="580")
+    assert report.stack.cuda.version.startswith("13.")
+    assert followed(report.alternatives[0])["stack"]["cuda"]["version"].startswith("12.")
+
+
+def test_a_build_that_the_message_blames_is_not_offered():
+    build = next(b for b in INDEX.builds("torch") if b.version == "2.8.0" and b.os == "linux")
+    listed = " ".join(f"sm_{arch.replace('.', '')}" for arch in build.sass)
+    log = (
+        "Card with CUDA capability sm_61 is not compatible with the current PyTorch installation."
+        f"\nThe current PyTorch install supports CUDA capabilities {listed}."
+    )
+    stack = followed(run(log, "torch==2.8.0").alternatives[0])["stack"]
+    assert stack["frameworks"][0]["version"] == "2.8.0+cu126"
+
+
+@pytest.mark.parametrize("release", ["torch==2.6.0", "torch==2.8.0+cu128", "jax==0.4.30"])
+def test_a_ptx_error_never_gets_minor_compatibility(release):
+    report = run(NEW_PTX, release, cc="8.0", driver="535")
+    assert codes(report)[0] == "driver-too-old" and report.alternatives
+    assert not any("--minor-compat" in way.args for way in report.alternatives)
+
+
+def test_an_unknown_release_of_tensorflow_gets_the_command_that_tells_and_no_stack():
+    log = "E tensorflow/core/x.cc:1] " + OLD_DRIVER
+    report = run(log, cc="7.5", driver="418.87")
+    assert (report.stack, report.alternatives) == (None, ())
+    assert "--prefix" in report.findings[codes(report).index("to-tell")].message
+
+
+def test_a_log_that_fits_both_majors_gets_a_way_for_each():
+    log = (
+        'File "/env/lib/python3.7/site-packages/tensorflow/__init__.py"\n'
+        "ImportError: libcublas.so.10.0: cannot open shared object file"
+    )
+    stacks = [followed(way)["stack"] for way in run(log).alternatives]
+    assert [stack["frameworks"][0]["version"][:4] for stack in stacks] == ["1.15", "2.0."]
+    assert {stack["cuda"]["version"][:4] for stack in stacks} == {"10.0"}
+
+
+def test_no_way_out_starts_from_a_release_that_nobody_named():
+    report = run(IN_TORCH + NO_IMAGE, cc="6.1", driver="550")
+    assert report.alternatives[0].change == "build"
+    assert not any(way.steps for way in report.alternatives)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        STUB,
+        NO_IMAGE,
+        "RuntimeError: FlashAttention only supports Ampere GPUs or newer",
+        "failed call to cuInit: CUDA_ERROR_NO_DEVICE",
+    ],
+)
+def test_what_no_other_stack_cures_gets_none(log):
+    report = run(IN_TORCH + log, "torch==2.11.0+cu130", cc="9.0", driver="580")
+    assert (report.status, report.alternatives) == ("fails", ())
+
+
+def test_tensorflow_1_code_is_offered_tensorflow_1():
+    report = run("AttributeError: module 'tensorflow' has no attribute 'Session'", "tf==2.15")
+    assert report.alternatives[0].args[:3] == ("solve", "--framework", "tf==1.15")
+
+
+def test_a_cap_that_cures_is_in_the_command():
+    report = run("AttributeError: _ARRAY_API not found", "torch==2.1.0")
+    assert "numpy<2" in report.alternatives[0].args
+
+
+def test_a_failed_compilation_gets_the_compiler():
+    report = run("#error -- unsupported GNU version! gcc 12 is too new", "torch==2.0.1+cu118")
+    assert "--build-tools" in report.alternatives[0].args
+
+
+def not_found(requirement, offered):
+    return (
+        f"ERROR: Could not find a version that satisfies the requirement {requirement} (from"
+        f" versions: {offered})\nERROR: No matching distribution found for {requirement}\n"
+    )
+
+
+def test_no_wheel_for_this_python_gets_a_python_on_the_logs_system():
+    banner = "Python 3.11.2 (tags/v3.11.2:878ead1, Feb 7 2023) [MSC v.1934 64 bit (AMD64)]\n"
+    report = run(banner + not_found("torch==1.13.1+cu117", "2.0.0, 2.0.0+cu117"))
+    answer = followed(report.alternatives[0])
+    assert (answer["machine"]["os"], answer["stack"]["python"]) == ("windows", "3.10")
+    assert answer["stack"]["frameworks"][0]["version"] == "1.13.1+cu117"
+    assert "--extra-index-url" not in report.findings[0].message
+
+
+def test_a_build_that_is_not_on_pypi_gets_its_index():
+    report = run(not_found("torch==2.1.0+cu118", "2.0.0, 2.1.0, 2.2.0"))
+    build = next(b for b in INDEX.builds("torch") if b.version == "2.1.0+cu118")
+    assert f"--extra-index-url {build.index_url}" in report.findings[0].message
+    assert "torch==2.1.0+cu118" in report.alternatives[0].args
+
+
+def test_an_unknown_package_without_a_release_gets_no_stack():
+    report = run(IN_TORCH + not_found("torch-spine-conv", "none"))
+    assert (codes(report)[0], report.alternatives) == ("no-build", ())
+
+
+def test_a_named_cause_is_only_probable_after_an_error_that_it_cannot_explain():
+    assert run("CUDA_ERROR_NO_DEVICE\n" + NO_CUDA).findings[0].message.startswith("Probably")
+    assert not run(NO_CUDA).findings[0].message.startswith("Probably")
+
+
+LOGS = [
+    *(NO_CUBLAS, NO_IMAGE, NEW_PTX, STUB, NO_CUDA, OLD_DRIVER, OTHER_TORCH),
+    "libcudnn_ops_infer.so.8: cannot open shared object file",
+    "libcusparse.so.12: undefined symbol: __nvJitLinkAddData_12_1",
+    "Could not create cudnn handle: CUDNN_STATUS_INTERNAL_ERROR",
+    "RuntimeError: DNN library initialization failed",
+    "CUBLAS_STATUS_INVALID_VALUE",
+    "Segmentation fault (core dumped)",
+]
+RELEASES = [
+    *("torch==1.12.1", "torch==2.1.0+cu118", "torch==2.4.1", "torch==2.8.0", "torch==2.11.0"),
+    *("tf==1.15", "tf==2.4", "tf==2.15", "jax==0.4.30", "paddle==2.6.1", "onnxruntime-gpu==1.18"),
+]
+MACHINES = [("6.1", "470"), ("7.5", "535"), ("8.6", "525"), ("9.0", "580"), ("12.0", "580")]
+
+
+def identity(report):
+    stack, machine = report["stack"], report["machine"]
+    builds = [(pin["name"], pin["version"]) for pin in stack["frameworks"]]
+    gpus = [gpu["cc"] for gpu in machine["gpus"]]
+    return builds, stack["cuda"], stack["cudnn"], gpus, machine["driver"], machine["os"]
+
+
+def test_no_first_way_out_is_the_stack_that_was_diagnosed():
+    chance, compared = random.Random(15), 0
+    for _ in range(80):
+        log, release = chance.choice(LOGS), chance.choice(RELEASES)
+        cc, driver = chance.choice(MACHINES)
+        report = run(log, release, cc=cc, driver=driver)
+        if report.stack and report.alternatives:
+            offered = followed(report.alternatives[0])
+            assert identity(offered) != identity(report.to_json()), (log, release, cc, driver)
+            compared += 1
+    assert compared >= 30
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    env = Prefix(tmp_path / "env", "3.12")
+    env.wheel("torch", "2.5.1+cpu")
+    write(env.site / "torch/version.py", "cuda: Optional[str] = None\n")
+    return env.path
+
+
+def test_the_environment_tells_the_release_and_settles_the_cause(prefix, tmp_path):
+    log = tmp_path / "run.log"
+    log.write_text("RuntimeError: Torch is not able to use GPU")
+    flags = ["diagnose", str(log), "--gpu", "T4", "--driver", "550", "--os", "linux", "--json"]
+    assert gpuenv(flags).report["findings"][0]["code"] == "driver-broken"
+    report = gpuenv(flags, "--prefix", prefix).report
+    assert report["findings"][0]["code"] == "cpu-build"
+    assert not report["findings"][0]["message"].startswith("Probably")
+    assert report["stack"]["frameworks"][0]["version"] == "2.5.1+cpu"
+    assert any("2.5.1" in word for word in report["alternatives"][0]["args"])
+    assert gpuenv(flags, "--prefix", prefix, "-f", "torch").code == 2
+    assert gpuenv(flags, "--prefix", tmp_path / "absent").code == 2
+
+
+def test_a_failed_run_gets_its_cause_in_front(prefix):
+    checked = check_prefix(prefix, target(ccs=["9.0"], driver="580", os="linux"), INDEX)
+    failed = checked._replace(findings=(Finding("run-failed", "error", "It fails."),))
+    assert codes(with_causes(failed, STUB, INDEX)) == ["library-shadowed", "run-failed"]
+    assert with_causes(failed, "KeyError: 'label'", INDEX) == failed
+    assert with_causes(checked, NO_CUDA, INDEX) == checked
+
+
+@pytest.mark.parametrize("text", ["", b"", "\udc80 \0"])
+def test_text_without_a_message_is_unknown(text):
+    assert run(text).status == "unknown"
