@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from gpuenv.formats.lock import Lock, LockMetadata
 from gpuenv.index.load import Index
+from gpuenv.locking.builds import Missing
 from gpuenv.locking.conflict import Conflict
 from gpuenv.locking.pins import Replacement
 from gpuenv.locking.pypi import Resolution
@@ -26,6 +27,8 @@ def stack_name(stack: Stack) -> str:
 
 def conflict(found: Conflict, stack: Stack) -> str:
     """Who collides with which pin of the stack, why that pin is there, and the resolver's words."""
+    if isinstance(found, Missing):
+        return str(found)
     theirs = [pin.spec for pin in found.involved if pin.role == "user"]
     ours = [pin for pin in found.involved if pin.role not in ("user", "python")]
     if theirs:

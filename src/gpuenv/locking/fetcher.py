@@ -32,7 +32,7 @@ class Fetcher:
     ) -> None:
         self._work, self._settings = work, work.settings
         self._channels, self._indexes, self._find_links = channels, indexes, find_links
-        self._links = work.links
+        self._links = work.indexes.links
         self.releases = cache(lambda project: releases_in(project, self.offered(project)))
 
     def cached(self, packages: Sequence[Package]) -> Files:

@@ -190,8 +190,6 @@ class _Resolver:
     def _learn_from(self, failure: uv.UvFailed) -> None:
         self._resolves_without_era = False
         if "No solution found" in failure.report.partition("\n")[0]:
-            if refused := re.search(r"index URL \((\S+)\) could not be queried.*", failure.output):
-                raise OutsideError(f"the index {refused[1]} refused: check your login for it")
             if not self._wheel_only:
                 reasoning = failure.report.partition("\n")[2].replace(self._folder.as_uri(), "")
                 raise Conflict(reasoning.strip().removeprefix("cause:").strip("╰─▶ "), "pip")
@@ -236,7 +234,7 @@ class _Resolver:
         if entry["name"] in self._request.provided:
             return False
         if "archive" in entry:  # a wheel by address, unless it is one of the unpinnable
-            return filename_of(entry["archive"].get("url", "")).endswith(".whl") and any(
+            return self._link(entry["archive"]).filename.endswith(".whl") and any(
                 canonicalize_name(Requirement(text).name) == entry["name"]
                 for text in self._request.requirements
             )

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -13,6 +13,7 @@ from gpuenv.errors import InputError, OutsideError
 from gpuenv.formats.lock import Lock
 from gpuenv.index.records import LIBRARIES
 from gpuenv.locking import explain, pins, relaxing
+from gpuenv.locking.builds import Missing
 from gpuenv.locking.carried import Carried, carried, without_vendors
 from gpuenv.locking.conflict import Conflict
 from gpuenv.locking.fetcher import Fetcher
@@ -24,6 +25,7 @@ from gpuenv.model.manifest import Manifest
 from gpuenv.model.recipe import Pin
 from gpuenv.model.report import Stack
 from gpuenv.model.requirement import FrameworkRequirement, exact_version
+from gpuenv.network.http import Unreachable
 from gpuenv.numbers import num, series
 from gpuenv.projects.project import Project
 from gpuenv.reporting.reports import stack_of
@@ -79,23 +81,26 @@ class _Search:
         self._best, self._project, self._context = best, project, context
         self._manifest, self._machine = best.case.manifest, best.case.machine
         self._failures: list[_Failure] = []
+        self._vendors_answer = True
         self._fetcher = Fetcher(context.work)
         self._is_repository = bool(project and project.is_repository)
         assert best.recipe
-        if not (best.recipe.index_urls or best.recipe.find_links or best.recipe.channels[1:]):
+        if not (_needs_vendor(best) or best.recipe.channels[1:]):
             self._manifest = self._manifest._replace(no_vendor_indexes=True)
         if self._is_repository:  # its code was written for these series
             self._manifest = self._with_series(_stack(best))
 
     def stacks(self) -> Iterator[Verdict]:
-        yield from self._as_before()
-        yield from self._under_python_of_pins()
-        yield self._best
-        yield from islice(self._others(), MAX_STACKS)
+        first = chain(self._as_before(), self._under_python_of_pins(), [self._best])
+        for solved in chain(first, islice(self._others(), MAX_STACKS)):
+            tried = len(self._failures)
+            yield solved
+            if any(isinstance(failure.conflict, Missing) for failure in self._failures[tried:]):
+                yield from self._other_builds(solved)
 
     def attempt(self, solved: Verdict) -> Locked | None:
         locker, name = self._locker(solved), explain.stack_name(_stack(solved))
-        if solved.status == "fails" or _is_too_old(solved) or self._ruled_out_by(locker):
+        if solved.status == "fails" or _is_too_old(solved) or self._ruled_out_by(solved, locker):
             log.debug("%s is passed over", name)
             return None
         self._context.work.progress.step(f"Resolving around {name}")
@@ -105,6 +110,11 @@ class _Search:
         except Conflict as conflict:
             log.debug("%s does not resolve: %s", name, conflict)
             self._failures.append(_Failure(solved, conflict))
+            return None
+        except Unreachable:
+            if not (self._failures and self._manifest.no_vendor_indexes and _needs_vendor(solved)):
+                raise
+            self._vendors_answer = False  # the first choice needed none, so go on without them
             return None
 
     def with_wheels(self, solved: Verdict, locked: Locked) -> tuple[Verdict, Locked]:
@@ -123,7 +133,7 @@ class _Search:
 
     def relaxed(self) -> tuple[Verdict, Lock | None]:
         """No stack fits. A repository is locked without what is in the way; others are told."""
-        first = self._failures[0]
+        first = self._first_conflict()
         given, notes = self._carried(first.solved)
         self._context.work.progress.step("Looking for the fewest lines to relax")
         without_era = replace(self._context, era=None)
@@ -140,8 +150,15 @@ class _Search:
         way_out = [explain.way_out(changes, self._project)] if changes else []
         return self._failure().adding([*way_out, *notes]), None
 
+    def _conflicts(self) -> list[_Failure]:
+        """The failures that are more than a missing file."""
+        return [failure for failure in self._failures if not isinstance(failure.conflict, Missing)]
+
+    def _first_conflict(self) -> _Failure:
+        return (self._conflicts() or self._failures)[0]
+
     def _failure(self) -> Verdict:
-        first = self._failures[0]
+        first = self._first_conflict()
         if all(pin.role != "user" for pin in first.conflict.involved):
             advice = "An index, a channel or a mirror may lack a package that the stack needs."
             raise OutsideError(f"{first.told()}\n{advice}")
@@ -199,9 +216,29 @@ class _Search:
                 narrowed.append(FrameworkRequirement(one.framework, wanted, one.framework))
         return self._manifest._replace(frameworks=(*self._manifest.frameworks, *narrowed))
 
-    def _ruled_out_by(self, locker: StackLocker) -> _Failure | None:
+    def _ruled_out_by(self, solved: Verdict, locker: StackLocker) -> _Failure | None:
+        assert solved.solution
         specs = _without_builds(locker.every_pin())
-        return next((failure for failure in self._failures if failure.causes <= specs), None)
+        for failure in self._failures:
+            if isinstance(failure.conflict, Missing):
+                if failure.conflict.rules_out(solved.solution):
+                    return failure
+            elif failure.causes <= specs:
+                return failure
+        return None
+
+    def _other_builds(self, solved: Verdict) -> Iterator[Verdict]:
+        """The stack's releases in every other build that is as safe, a vendor's included."""
+        assert solved.solution
+        manifest, index = self._best.case.manifest, self._context.index
+        same = [
+            FrameworkRequirement(build.framework, SpecifierSet(f"=={build.release}"), build.package)
+            for build in candidates.main_builds(solved.solution.builds, index)
+        ]
+        manifest = manifest._replace(frameworks=(*manifest.frameworks, *same))
+        for other in islice(each_solution(manifest, self._machine, index), MAX_STACKS):
+            if other.status in ("ok", solved.status) and self._vendors_answer:
+                yield other
 
     def _with_frameworks(self, stack: Stack) -> Manifest:
         """The manifest, narrowed to the stack's releases of the frameworks that it asks for."""
@@ -235,12 +272,12 @@ class _Search:
         solutions = each_solution(manifest, self._machine, index)
         # A conflict among the user's own packages has no cause in the stack.
         limit = MAX_ATTEMPTS_FOR_REPOSITORY if self._is_repository else MAX_ATTEMPTS
-        while all(f.causes for f in self._failures) and len(self._failures) < limit:
+        while all(f.causes for f in self._failures) and len(self._conflicts()) < limit:
             solved = next(solutions, None)
-            if solved is None:
+            if solved is None or len(self._failures) >= MAX_ATTEMPTS:
                 return
             yield solved
-            failure = self._ruled_out_by(self._locker(solved))
+            failure = self._ruled_out_by(solved, self._locker(solved))
             if failure and (ban := self._against_release(solved, failure.conflict)):
                 manifest = manifest._replace(frameworks=(*manifest.frameworks, ban))
                 solutions = each_solution(manifest, self._machine, index)
@@ -266,6 +303,11 @@ def _stack(solved: Verdict) -> Stack:
     stack = stack_of(solved)
     assert stack
     return stack
+
+
+def _needs_vendor(solved: Verdict) -> bool:
+    assert solved.recipe
+    return bool(solved.recipe.index_urls or solved.recipe.find_links)
 
 
 def _is_too_old(solved: Verdict) -> bool:

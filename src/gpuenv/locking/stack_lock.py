@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpuenv.formats.lock import CondaPackage, Lock, LockMetadata, Package, Unlocked
 from gpuenv.index.load import Index
-from gpuenv.locking import conda, explain, guards, pypi, unlocked, wheels
+from gpuenv.locking import builds, conda, explain, guards, pypi, unlocked, wheels
 from gpuenv.locking.carried import Carried
 from gpuenv.locking.conflict import Conflict
 from gpuenv.locking.workspace import Workspace
@@ -61,7 +61,8 @@ class StackLocker:
 
     def __init__(self, solved: Verdict, carried: Carried, context: Context) -> None:
         report = report_of(solved)
-        assert report.recipe and report.stack
+        assert report.recipe and report.stack and solved.solution
+        self._builds = solved.solution.builds
         self._recipe, self._stack = report.recipe, report.stack
         self._carried, self._context = carried, context
         self._machine, self._target = report.machine, target_of(solved)
@@ -228,8 +229,13 @@ class StackLocker:
             era=date.fromisoformat(context.era) if context.era else None,
             frameworks=guards.distributions(context.index),
         )
-        with _blaming([*pins, *limits, self._python()]):
-            resolution = pypi.resolve(request, self._workspace())
+        work = self._workspace()
+        with (
+            _blaming([*pins, *limits, self._python()]),
+            builds.exactly(self._builds, request.target, work) as files,
+        ):
+            request = request._replace(constraints=(*request.constraints, *files))
+            resolution = pypi.resolve(request, work)
         frameworks = [one for one, _ in guards.frameworks_of(self._stack, context.index)]
         modules = {name for one in frameworks for name in (one.module, *one.aliases, *one.packages)}
         built = [*unlocked.extensions(resolution, modules, context.index)]
@@ -245,7 +251,7 @@ class StackLocker:
                 fresh=False,
             )
             with suppress(Conflict):  # the build may well do with the releases that are there
-                resolution = pypi.resolve(request, self._workspace())
+                resolution = pypi.resolve(request, work)
             built = [*unlocked.extensions(resolution, modules, context.index)]
         return resolution, (*built, *(one.entry for one in loose))
 

@@ -12,6 +12,7 @@ from uv import find_uv_bin
 from gpuenv.errors import OutsideError
 from gpuenv.locking import children
 from gpuenv.locking.workspace import Workspace
+from gpuenv.network.certificates import variables_for_child
 from gpuenv.network.http import shown
 from gpuenv.network.settings import Settings
 from gpuenv.text import without_credentials
@@ -22,6 +23,8 @@ _KEPT = re.compile(
 )
 _OTHER_ENVIRONMENTS = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
 _SHOWN_LINES = 20
+_LOG_LINE = re.compile(r"(?m)^(?:TRACE|DEBUG|INFO|WARN) .*\n")
+_REFUSAL = re.compile(r"\b(40[13]) (Unauthorized|Forbidden)\b.*?(https?://[^\s`]+/)(?:`|$)", re.M)
 
 
 class Sources(NamedTuple):
@@ -86,6 +89,8 @@ def call(
     unless the caller gives one and has uv copy from it.
     """
     (folder / "uv.toml").touch()
+    indexes, flat = work.indexes.sort_out(where.indexes)
+    where = Sources(indexes, [*where.find_links, *flat])
     command = [find_uv_bin(), *arguments, "--config-file", "uv.toml"]
     command += ["--index-strategy", "unsafe-best-match"] if where.indexes else ["--no-index"]
     if activation:
@@ -94,16 +99,20 @@ def call(
     done = children.run(
         command,
         cwd=folder,
-        env=_variables(where, work),
+        env=_variables(where, work, folder),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
     )
+    output = done.stderr.decode(errors="replace")
+    # uv takes an index's refusal for an absent project, and says so only in its log.
+    for status, reason, page in dict.fromkeys(_REFUSAL.findall("".join(_LOG_LINE.findall(output)))):
+        work.indexes.check_refusal(shown(page), int(status), reason)
     if done.returncode:
-        raise UvFailed(doing, done.stderr.decode(errors="replace"))
+        raise UvFailed(doing, _LOG_LINE.sub("", output))
 
 
-def _variables(where: Sources, work: Workspace) -> dict[str, str]:
+def _variables(where: Sources, work: Workspace, folder: Path) -> dict[str, str]:
     """Addresses travel in variables, where other users of the machine cannot read passwords."""
     settings, transport = work.settings, work.settings.pip
     ours = {
@@ -118,9 +127,10 @@ def _variables(where: Sources, work: Workspace) -> dict[str, str]:
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_NO_WRAP": "1",
         "NO_COLOR": "1",
-        "SSL_CERT_FILE": transport.verify if isinstance(transport.verify, str) else "",
+        "RUST_LOG": "uv_client=trace" if where.indexes else "",
         "SSL_CLIENT_CERT": transport.client_cert if isinstance(transport.client_cert, str) else "",
     }
+    ours |= variables_for_child(transport, folder)
     for scheme in ("http", "https"):
         ours[f"{scheme.upper()}_PROXY"] = ours[f"{scheme}_proxy"] = transport.proxies.get(
             scheme, ""

@@ -15,8 +15,9 @@ import requests
 
 from gpuenv.errors import OutsideError
 from gpuenv.files import reason
-from gpuenv.network import http, pages
+from gpuenv.network import http
 from gpuenv.network.download import Advance
+from gpuenv.network.indexes import Indexes
 from gpuenv.network.settings import Settings
 
 
@@ -35,7 +36,10 @@ class Workspace:
     def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
         self.settings = settings
         self.progress = progress or Progress()
-        self.links = cache(lambda page: pages.links(self.pip_client, page))  # asked once a run
+
+    @cached_property
+    def indexes(self) -> Indexes:
+        return Indexes(self.settings, self.pip_client)
 
     @cached_property
     def pip_client(self) -> requests.Session:

@@ -24,7 +24,8 @@ from gpuenv.measure.fatbin import Fatbin, Image
 from gpuenv.measure.outline import Outline, read_outline
 from gpuenv.network.download import download
 from gpuenv.network.http import reaching, session, shown
-from gpuenv.network.pages import Link, links, project_page
+from gpuenv.network.indexes import Indexes
+from gpuenv.network.pages import Link, project_page
 from gpuenv.network.settings import Settings
 from gpuenv.numbers import num
 
@@ -51,11 +52,12 @@ class Upstream:
     def __init__(self, settings: Settings, cache: Path, watch: Watch = lambda *_: None) -> None:
         self.settings, self.cache, self.watch = settings, cache, watch
         self.client = session(settings)
+        self._indexes = Indexes(settings, self.client)
 
     def files(self, package: str) -> list[Link]:
         """Of two indexes with a file of one name, the first counts."""
         pages = [project_page(url, package) for url in reversed(self.settings.index_urls)]
-        found = {link.filename: link for page in pages for link in links(self.client, page)}
+        found = {link.filename: link for page in pages for link in self._indexes.links(page)}
         return [link for link in found.values() if not link.yanked]
 
     def wheels(self, package: str) -> list[list[Release]]:

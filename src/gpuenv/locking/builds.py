@@ -1,0 +1,104 @@
+"""Making sure that a lock takes the very builds that it reports."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from gpuenv.index.ranges import version
+from gpuenv.index.records import Build
+from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.uv import UvFailed
+from gpuenv.locking.wheels import WheelTarget
+from gpuenv.locking.workspace import Workspace
+from gpuenv.model.solution import Solution
+from gpuenv.network.http import shown
+from gpuenv.network.pages import Link, project_page
+from gpuenv.network.settings import Settings
+from gpuenv.numbers import series
+from gpuenv.text import listed
+
+
+class Missing(Conflict):
+    """A build's file is not where it should be. That says nothing of the release's other builds."""
+
+    def __init__(self, build: Build, pages: Iterable[str], python: str | None) -> None:
+        wheel = f"wheel for Python {python}" if python else "wheel"
+        what = f"{build} for CUDA {build.cuda}" if build.cuda else str(build)
+        super().__init__(f"{what} has no {wheel} on {listed(map(shown, pages), 'or')}.", "pip")
+        self.build = build
+        self.python = python  # None if no other Python would help
+
+    def rules_out(self, solution: Solution) -> bool:
+        return self.build in solution.builds and self.python in (None, solution.python)
+
+
+@contextmanager
+def exactly(builds: Sequence[Build], target: WheelTarget, work: Workspace) -> Iterator[list[str]]:
+    """Gives constraints for a resolver, and turns its failure to find a build into Missing."""
+    constraints = _vendors_files(builds, target, work)
+    try:
+        yield constraints
+    except Conflict as conflict:
+        for build in builds:  # a mirror of PyPI can be late
+            if build.on_pypi and not build.from_source and conflict.mentions(build.package):
+                _wheel_of(build, _own_pages(build, work.settings), target, work)
+        raise
+    except UvFailed as failure:
+        for build in builds:
+            absent = re.search(r"\b40[34] (Forbidden|Not Found)", failure.report)
+            if build.url and absent and f"`{build.package} @" in failure.report:
+                place = work.settings.mirrored(build.origin.address)
+                raise Missing(build, [place], series(target.python)) from None
+        raise
+
+
+def _vendors_files(builds: Sequence[Build], target: WheelTarget, work: Workspace) -> list[str]:
+    """The file of each vendor's build whose version does not tell its CUDA.
+
+    Paddle 3 has one file name for every CUDA, so any other index could supply the wrong one.
+    """
+    constraints = []
+    for build in builds:
+        if not (page := _vendors_page(build, work.settings)):
+            continue
+        if build.version == build.release:
+            wheel = _wheel_of(build, [page], target, work)
+            digest = f"#sha256={wheel.sha256}" if wheel.sha256 else ""
+            constraints.append(f"{build.package} @ {wheel.url}{digest}")
+        else:
+            _wheel_of(build, [*_own_pages(build, work.settings), page], target, work)
+    return constraints
+
+
+def _wheel_of(build: Build, pages: Sequence[str], target: WheelTarget, work: Workspace) -> Link:
+    """The best on the first page that has one."""
+    python = None
+    for page in pages:
+        files = [link for link in work.indexes.links(page) if _is_of(link, build)]
+        if usable := [link for link in files if target.rank(link.filename) is not None]:
+            return min(usable, key=lambda link: target.rank(link.filename) or 0)
+        if files:
+            python = series(target.python)
+    raise Missing(build, pages, python)
+
+
+def _vendors_page(build: Build, settings: Settings) -> str | None:
+    if build.index_url:
+        return project_page(settings.mirrored(build.index_url), build.package)
+    return build.find_links and settings.mirrored(build.find_links)
+
+
+def _own_pages(build: Build, settings: Settings) -> list[str]:
+    if settings.no_index:
+        return [*settings.find_links]
+    return [project_page(url, build.package) for url in settings.index_urls]
+
+
+def _is_of(link: Link, build: Build) -> bool:
+    try:
+        name, number, _, _ = parse_wheel_filename(link.filename)
+    except InvalidWheelFilename:
+        return False
+    return (name, number) == (canonicalize_name(build.package), version(build.version))
