@@ -181,6 +181,7 @@ class _Resolver:
         arguments += ["--python-platform", request.target.uv_platform(request.least_glibc)]
         arguments += [f"--only-binary={name}" for name in self._wheel_only]
         where = uv.sources(self._work.settings, request.indexes, request.find_links)
+        where = where._replace(keep_pages=bool(request.era))
         uv.run("resolve the Python packages", arguments, where, self._work, self._folder)
 
     def _reachable(self, text: str) -> str:

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import tomli_w
 from uv import find_uv_bin
 
 from gpuenv.errors import OutsideError
 from gpuenv.locking import children
 from gpuenv.locking.workspace import Workspace
 from gpuenv.network.certificates import variables_for_child
+from gpuenv.network.config_files import tomllib
 from gpuenv.network.http import shown
 from gpuenv.network.settings import Settings
 from gpuenv.text import without_credentials
@@ -25,6 +27,7 @@ _OTHER_ENVIRONMENTS = ("VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME")
 _SHOWN_LINES = 20
 _LOG_LINE = re.compile(r"(?m)^(?:TRACE|DEBUG|INFO|WARN) .*\n")
 _REFUSAL = re.compile(r"\b(40[13]) (Unauthorized|Forbidden)\b.*?(https?://[^\s`]+/)(?:`|$)", re.M)
+_AS_ON_PYPI = "max-age=600"
 
 
 class Sources(NamedTuple):
@@ -32,6 +35,7 @@ class Sources(NamedTuple):
 
     indexes: Sequence[str] = ()
     find_links: Sequence[str] = ()
+    keep_pages: bool = False  # for many runs in a row: some mirrors let nothing be cached
 
 
 class UvFailed(OutsideError):
@@ -90,8 +94,8 @@ def call(
     """
     (folder / "uv.toml").touch()
     indexes, flat = work.indexes.sort_out(where.indexes)
-    where = Sources(indexes, [*where.find_links, *flat])
-    command = [find_uv_bin(), *arguments, "--config-file", "uv.toml"]
+    where = where._replace(indexes=indexes, find_links=[*where.find_links, *flat])
+    command = [find_uv_bin(), *arguments, "--config-file", _configuration(where, folder)]
     command += ["--index-strategy", "unsafe-best-match"] if where.indexes else ["--no-index"]
     if activation:
         command += ["--cache-dir", str(cache or folder / "uv")]
@@ -112,13 +116,32 @@ def call(
         raise UvFailed(doing, _LOG_LINE.sub("", output))
 
 
+def _keeps_pages(where: Sources) -> bool:
+    """uv takes that setting only for an index in a file, which is no place for a password."""
+    return where.keep_pages and all(shown(url) == url for url in where.indexes)
+
+
+def _configuration(where: Sources, folder: Path) -> str:
+    if not _keeps_pages(where):
+        return "uv.toml"
+    table = tomllib.loads((folder / "uv.toml").read_text("utf-8"))
+    control = {"api": _AS_ON_PYPI, "files": _AS_ON_PYPI}
+    table["index"] = [
+        {"url": url, "cache-control": control, "default": url == where.indexes[-1]}
+        for url in where.indexes
+    ]
+    (folder / "indexes.toml").write_text(tomli_w.dumps(table), "utf-8")
+    return "indexes.toml"
+
+
 def _variables(where: Sources, work: Workspace, folder: Path) -> dict[str, str]:
     """Addresses travel in variables, where other users of the machine cannot read passwords."""
     settings, transport = work.settings, work.settings.pip
+    indexes = () if _keeps_pages(where) else where.indexes
     ours = {
         # Among equal files uv takes the first index's, and the default index comes last.
-        "UV_INDEX": " ".join(where.indexes[:-1]),
-        "UV_DEFAULT_INDEX": "".join(where.indexes[-1:]),
+        "UV_INDEX": " ".join(indexes[:-1]),
+        "UV_DEFAULT_INDEX": "".join(indexes[-1:]),
         "UV_FIND_LINKS": ",".join(url.replace(",", "%2C") for url in where.find_links),
         "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
         "UV_HTTP_TIMEOUT": str(max(1, round(settings.timeout))),
