@@ -20,6 +20,7 @@ from gpuenv.installing.python import Options
 from gpuenv.locking import job as locking
 from gpuenv.locking.workspace import Workspace
 from gpuenv.machine.host import host_arch, host_glibc, host_os
+from gpuenv.model.issue import WARNING, reported
 from gpuenv.model.machine import Machine
 from gpuenv.model.report import Finding, Report
 from gpuenv.reporting.reports import report_of
@@ -59,6 +60,7 @@ def as_host(machine: Machine) -> Machine:
 def run(job: Job, work: Workspace, locked: Callable[[Report], None]) -> Outcome:
     """`locked` hears of a lock that was made from flags, before it is installed."""
     machine, index, project = job.asked.machine, job.asked.index, job.asked.project
+    issues = []
     with install.reserved(job.prefix, work, job.dry_run):
         if job.from_flags:
             _check_platform(machine.conda_platform, job)
@@ -66,6 +68,9 @@ def run(job: Job, work: Workspace, locked: Callable[[Report], None]) -> Outcome:
             if not made:
                 return Outcome(Ending.REFUSED, report)
             locked(report)
+            for found in report.findings:  # the environment is not all that was asked for
+                if (found.code, found.severity) == ("relax", WARNING):
+                    issues.append(reported(*found))
             lock, plan, home = made, None, job.prefix
         else:
             lock, plan, home = _given_lock(job)
@@ -77,7 +82,6 @@ def run(job: Job, work: Workspace, locked: Callable[[Report], None]) -> Outcome:
         builds = not job.locked_only
         options = Options(job.prefix, home, job.offline, job.replace, builds, job.from_flags)
         options = options._replace(best_effort=bool(project and project.is_repository))
-        issues = []
         if install.is_installed(lock, options):
             work.progress.step(f"{job.prefix} already holds this lock.")
         elif job.dry_run:

@@ -26,6 +26,7 @@ class Carried(NamedTuple):
     variables: Mapping[str, str] = EMPTY
     python: SpecifierSet = ANY  # where the file is more exact than a series
     inferred: frozenset[str] = frozenset()  # the packages that only an import asks for
+    unwanted: tuple[str, ...] = ()  # the stack's own pins that are to be left out
 
 
 def carried(project: Project | None, solved: Verdict) -> Carried:

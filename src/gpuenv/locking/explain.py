@@ -130,6 +130,12 @@ def without_vendors(dropped: Sequence[str], lost_packages: bool) -> Iterator[Iss
         yield reported("relax", WARNING if lost_packages else NOTE, text)
 
 
+def without_nvcc(specs: Sequence[str]) -> Iterator[Issue]:
+    for spec in specs:
+        text = f"{spec} fetches nvcc from NVIDIA, so --no-vendor-indexes leaves it out."
+        yield reported("relax", WARNING, f"{text} To compile CUDA code, put that nvcc on PATH.")
+
+
 def python_for_wheels(python: str) -> Issue:
     return note(f"Python {python} was taken, because it has more wheels.")
 

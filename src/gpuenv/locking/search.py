@@ -20,7 +20,7 @@ from gpuenv.locking.fetcher import Fetcher
 from gpuenv.locking.stack_lock import Context, Locked, StackLocker, target_of
 from gpuenv.locking.wheels import WheelTarget
 from gpuenv.locking.workspace import on_disk
-from gpuenv.model.issue import ERROR, NOTE, Issue, reported
+from gpuenv.model.issue import ERROR, NOTE, Issue, Reason, reported
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.recipe import Pin
 from gpuenv.model.report import Stack
@@ -183,7 +183,8 @@ class _Search:
             kept, dropped = without_vendors(given)
             lost_packages = (kept.pip, kept.direct) != (given.pip, given.direct)
             notes += explain.without_vendors(dropped, lost_packages)
-            given = kept
+            given = kept._replace(unwanted=_downloaders(solved))
+            notes += explain.without_nvcc(given.unwanted)
         if self._is_repository:
             target = WheelTarget(target_of(solved), _stack(solved).python or "3.0")
             moved = pins.replacements(given.pip, target, self._fetcher.releases)
@@ -308,6 +309,11 @@ def _stack(solved: Verdict) -> Stack:
 def _needs_vendor(solved: Verdict) -> bool:
     assert solved.recipe
     return bool(solved.recipe.index_urls or solved.recipe.find_links)
+
+
+def _downloaders(solved: Verdict) -> tuple[str, ...]:
+    """The stack's conda packages that fetch their contents from NVIDIA as they are installed."""
+    return tuple(one.facts["spec"] for one in solved.issues if one.reason is Reason.NVCC_DOWNLOAD)
 
 
 def _is_too_old(solved: Verdict) -> bool:

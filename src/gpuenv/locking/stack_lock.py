@@ -162,6 +162,7 @@ class StackLocker:
         else:
             theirs = [Pin(spec.name, spec.text, "user", "") for spec in self._carried.conda]
         names = {pin.name for pin in theirs}
+        ours = tuple(pin for pin in ours if pin.spec not in self._carried.unwanted)
         return [
             pin for pin in ours if pin.role != "user" or name_of(pin.name) not in names
         ] + theirs
