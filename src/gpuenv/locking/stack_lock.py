@@ -214,8 +214,11 @@ class StackLocker:
         limits = [*self._pip_limits(), *needs_of_conda]
         previous = context.previous.files if context.previous else ()
         python = next((p.version for p in present if p.name == "python"), None)
+        wanted = [pin.spec for pin in pins if not unlocked.is_unpinnable(pin.spec)]
+        if context.era and any(package.name == "setuptools" for package in present):
+            wanted.append("setuptools")  # old packages take its pkg_resources for granted
         request = pypi.PipRequest(
-            requirements=tuple(pin.spec for pin in pins if not unlocked.is_unpinnable(pin.spec)),
+            requirements=tuple(wanted),
             # Where the Python is the user's own, it is taken to be the last of its series.
             target=wheels.WheelTarget(self._target, python or f"{self._recipe.python}.99"),
             least_glibc=self._recipe.needs.glibc,
