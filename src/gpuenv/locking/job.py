@@ -53,6 +53,7 @@ def lock(job: Job, work: Workspace) -> tuple[Report, Lock | None]:
     context = Context(
         *(asked.index, flags.installer, job.home, _recorded(job), kept, job.upgrade, work),
         era=era,
+        python=flags.python,
         no_vendor_indexes=flags.no_vendor_indexes,
     )
     verdict, made = lock_around(best, asked.project, context)

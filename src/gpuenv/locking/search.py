@@ -195,12 +195,12 @@ class _Search:
 
     def _under_python_of_pins(self) -> Iterator[Verdict]:
         """A repository's stack under the Python for which most of its pins have wheels."""
-        best = self._best
+        best, project = self._best, self._project
         assert best.solution
-        if not self._is_repository or self._manifest.python or not best.solution.python:
+        if not (project and project.is_repository and best.solution.python) or self._context.python:
             return
-        offered, target = best.solution.builds[0].pythons, target_of(best)
-        texts = carried(self._project, best).pip
+        offered = [*filter(project.allows, best.solution.builds[0].pythons)]
+        texts, target = carried(project, best).pip, target_of(best)
         same = self._with_frameworks(_stack(best))
         releases = self._fetcher.releases
         for python in pins.better_pythons(texts, best.solution.python, offered, target, releases):

@@ -38,6 +38,7 @@ class Context:
     fresh: bool
     work: Workspace
     era: str | None = None
+    python: str | None = None  # what --python names
     no_vendor_indexes: bool = False
 
 
