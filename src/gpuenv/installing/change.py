@@ -172,6 +172,8 @@ class Change:
 
     def _remove_new_files(self, incoming: Collection[str], staying: Collection[str]) -> None:
         hidden = self._prefix / HIDDEN_CONDA_META
+        for draft in (self._prefix / CONDA_META).glob("prefix_record_??????"):  # py-rattler's
+            draft.unlink()
         found = ownership.survey(self._prefix, incoming)
         edited = found.edited - set(staying)
         if edited:
