@@ -126,7 +126,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(
         ("r.txt", "x\n" * 5001, "limit of 5000 entries"),
         ("r.txt", "#" * (4 * 2**20 + 1), "limit of 4 MiB"),
         ("r.txt", b"PK\3\4\0\0\0\1" + bytes(range(256)), "not a text file"),
-        ("train.py", "import torch", "--from reads"),
+        ("package.json", "{}", "--from reads"),
         ("e.yml", ALIASES, "limit of 20 YAML aliases"),
         ("e.yml", "a: " + "[" * 5000, "limit of 10 levels"),
         ("e.yml", "dependencies: &a [*a]", "expected one line"),

@@ -131,7 +131,7 @@ def test_the_files_build_stays_if_it_works_and_goes_if_not(files):
     report, text = files.solve(freeze, on=machine(driver="520"))
     assert lines(text)[:2] == [f"--extra-index-url {TORCH}/cu118", "torch==2.5.1+cu118"]
     assert lines(text)[-1] == "x==1+pt25cu121" and "nvidia" not in text
-    assert "by hand: x==1+pt25cu121" in said(report)
+    assert report.status == "risky" and "x==1+pt25cu121" in report.findings[0].message
 
 
 def test_flags_win(files):
@@ -165,8 +165,8 @@ def test_hashes_and_passwords_are_dropped_with_a_word(files):
     assert "requirements.txt:2 is not written out" in said(report) and "hashes" in said(report)
 
 
-def test_an_extension_suggests_the_build_tools(files):
-    assert "--build-tools" in said(files.solve("torch==2.5.1\nflash_attn")[0])
+def test_an_extension_gets_the_build_tools(files):
+    assert "cuda-nvcc" in files.solve("torch==2.5.1\nflash_attn", to="conda")[1]
     assert "--build-tools" not in said(files.solve("torch==2.5.1\nflash_attn", build_tools=True)[0])
 
 

@@ -60,6 +60,7 @@ class Entry(NamedTuple):
     above: tuple[str, ...] = ()  # the comment lines before it, each with its "#"; "" is a blank
     comment: str = ""  # the comment after it, with its "#"
     inferred: bool = False  # no dependency file has it: a repository's code imports it
+    locked: bool = False  # its version is from the project's lock, and not from its own line
     aside: bool = False  # a framework that serves only for logs or data, and so needs no GPU
 
     @property
@@ -127,6 +128,8 @@ class Document:
     entries: list[Entry]
     index: Index
     folder: Path = Path()  # from which the entries' paths start
+    onto: Path | None = None  # the file that a format which edits is to edit, if there is one
+    is_from_it: bool = False  # whether the entries were read from that very file
 
 
 def entries_of(recipe: Recipe) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""Reading pyproject.toml: the standard tables, and those of Poetry and uv."""
+"""pyproject.toml: the standard tables, and those of Poetry and uv."""
 
 import re
 import sys
@@ -10,7 +10,16 @@ from packaging.markers import InvalidMarker, Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from gpuenv.formats.entry import MAX_LINE, Entries, Entry, Kind, Reading, python_entry, refusal
+from gpuenv.formats.entry import (
+    MAX_LINE,
+    Document,
+    Entries,
+    Entry,
+    Kind,
+    Reading,
+    python_entry,
+    refusal,
+)
 from gpuenv.formats.requirements import PipReader
 from gpuenv.model.manifest import PackageIndex
 from gpuenv.model.requirement import either
@@ -23,6 +32,7 @@ else:
 MAX_CHARACTERS = 256 * 2**10
 MAX_KEY_PARTS = 20
 _ASIDE = ("explicit", "supplemental", "secondary")  # Poetry's priorities below PyPI's
+_REVISIONS = ("rev", "ref", "tag", "branch")
 
 T = TypeVar("T")
 
@@ -45,6 +55,10 @@ def read(path: Path, text: str, reading: Reading) -> list[Entry]:
     document = parse_toml(path, text)
     main = _Reader(path, text, document, reading)
     entries = main.read("", [])
+    if "[tool.pixi" in text:
+        from gpuenv.formats import toml_lists
+
+        entries = [*toml_lists.read(path, text, reading), *entries]
     if any(map(reading.is_framework, entries)):
         return entries
     extras = sorted(main.extras().items(), key=lambda pair: not re.search("gpu|cu", pair[0]))
@@ -53,6 +67,12 @@ def read(path: Path, text: str, reading: Reading) -> list[Entry]:
         if any(map(reading.is_framework, with_extra)):
             return with_extra
     return entries
+
+
+def write(document: Document) -> str:
+    from gpuenv.formats import uv_project
+
+    return uv_project.write(document)
 
 
 class _Reader:
@@ -117,7 +137,7 @@ class _Reader:
             self.entries.note(*(line.strip() for line in self.lines[first:number]))
         source = self._get("tool.uv.sources", dict).get(name)
         if isinstance(source, dict) and not constraints:
-            requirement = self._from_source(name, source) or requirement
+            requirement = address_of(name, source) or requirement
         self.pip.line(requirement, comment, where, self.path.parent, constraints=constraints)
 
     def _poetry(self, name: str, value: Any, chosen: bool) -> Iterator[str]:
@@ -136,19 +156,7 @@ class _Reader:
             )
             markers += [f'python_version {sign} "{version}"' for sign, version in pythons]
             marker = f" ; {' and '.join(markers)}" if markers else ""
-            yield (self._from_source(named, table) or named + versions) + marker
-
-    def _from_source(self, name: str, table: dict[str, Any]) -> str | None:
-        """pip's spelling of a dependency that comes from a repository, an address or a folder."""
-        if "git" in table:
-            revision = next((f"@{table[k]}" for k in ("rev", "tag", "branch") if k in table), "")
-            folder = f"#subdirectory={table['subdirectory']}" if "subdirectory" in table else ""
-            address = re.sub(r"^(git@[\w.-]+):", r"ssh://\1/", str(table["git"]))
-            return f"{name} @ git+{address}{revision}{folder}"
-        if "path" in table:
-            editable = "-e " if table.get("develop") or table.get("editable") else ""
-            return editable + re.sub(r"^(?![./]|\w:)", "./", str(table["path"]))
-        return f"{name} @ {table['url']}" if "url" in table else None
+            yield (address_of(named, table) or named + versions) + marker
 
     def _indexes(self, extra: str) -> None:
         """Each index as a line of pip's. One that serves named packages has their marker."""
@@ -189,19 +197,7 @@ class _Reader:
             raise refusal(self.name, f"{text!r} is not a marker") from error
 
     def _from_poetry(self, versions: str) -> str:
-        """Poetry's `^1.2`, `~1.2`, `1.2.3` and `a || b` in PEP 440."""
-        if not versions:
-            return ""
-        from poetry.core.constraints.version import parse_constraint
-
-        try:
-            choices = str(parse_constraint(versions[:MAX_LINE])).lstrip("*").split(" || ")
-            ranges = str(either(SpecifierSet(re.sub(r"^(?=\d)", "==", one)) for one in choices))
-        except ValueError as error:
-            raise refusal(self.name, f"{versions!r} is not a range of versions") from error
-        # A lock records the requirement's text, so a computed bound keeps its shortest form.
-        is_computed = re.search(r"\^|~(?!=)", versions)
-        return re.sub(r"(<[\d.]+?)(\.0)+(?=,|$)", r"\1", ranges) if is_computed else ranges
+        return from_poetry(versions, self.name)
 
     def _get(self, key: str, kind: type[T]) -> T:
         value: Any = self.document
@@ -216,3 +212,33 @@ class _Reader:
             shape = {"dict": "a table", "list": "an array", "str": "a string"}[kind.__name__]
             raise refusal(self.name, f"{what} must be {shape}")
         return value
+
+
+def address_of(name: str, table: dict[str, Any]) -> str | None:
+    """pip's spelling of a dependency that comes from a repository, an address or a folder."""
+    if "git" in table:
+        revision = next((f"@{table[k]}" for k in _REVISIONS if k in table), "")
+        folder = f"#subdirectory={table['subdirectory']}" if "subdirectory" in table else ""
+        address = re.sub(r"^(git@[\w.-]+):", r"ssh://\1/", str(table["git"]))
+        return f"{name} @ git+{address}{revision}{folder}"
+    if "path" in table:
+        editable = "-e " if table.get("develop") or table.get("editable") else ""
+        return editable + re.sub(r"^(?![./]|\w:)", "./", str(table["path"]))
+    file = table.get("url") or table.get("file")
+    return f"{name} @ {file}" if file else None
+
+
+def from_poetry(versions: str, where: str) -> str:
+    """Poetry's `^1.2`, `~1.2`, `1.2.3` and `a || b` in PEP 440."""
+    if not versions:
+        return ""
+    from poetry.core.constraints.version import parse_constraint
+
+    try:
+        choices = str(parse_constraint(versions[:MAX_LINE])).lstrip("*").split(" || ")
+        ranges = str(either(SpecifierSet(re.sub(r"^(?=\d)", "==", one)) for one in choices))
+    except ValueError as error:
+        raise refusal(where, f"{versions!r} is not a range of versions") from error
+    # A lock records the requirement's text, so a computed bound keeps its shortest form.
+    is_computed = re.search(r"\^|~(?!=)", versions)
+    return re.sub(r"(<[\d.]+?)(\.0)+(?=,|$)", r"\1", ranges) if is_computed else ranges

@@ -1,6 +1,7 @@
 """The formats of dependency files: how each is recognised, read and written."""
 
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +22,7 @@ class Format(NamedTuple):
     name: str  # as --format takes it
     module: str  # in gpuenv.formats; imported only when it is used
     file_name: str  # a pattern for the names that imply it
-    content: str  # and one for a line that gives it away
+    content: str = "(?!)"  # and one for a line that gives it away
     written: bool = True
 
     def read(self, path: Path, text: str, reading: Reading) -> list[Entry]:
@@ -35,16 +36,21 @@ class Format(NamedTuple):
 
 
 CONDA = Format("conda", "conda_env", r"\.ya?ml$", r"^dependencies:")
-PIP = Format("pip", "requirements", r"\.(txt|in|pip)$", r"(?!)")
+PIP = Format("pip", "requirements", r"\.(txt|in|pip)$")
+UV = Format("uv", "pyproject", r"\.toml$", r"^\[(project\]|tool\.)", written=False)
 FORMATS = (
-    Format("pyproject", "pyproject", r"\.toml$", r"^\[(project\]|tool\.)", written=False),
-    Format("setup.py", "setup_py", r"^setup\.py$", r"(?!)", written=False),
-    Format("setup.cfg", "setup_cfg", r"^setup\.cfg$", r"(?!)", written=False),
+    Format("lock", "other_locks", r"^(uv|poetry)\.lock$|^pylock\.(.+\.)?toml$", written=False),
+    Format("pixi or Pipenv", "toml_lists", r"^(pipfile|pixi\.toml)$", written=False),
+    Format("setup.py", "setup_py", r"^setup\.py$", written=False),
+    Format("setup.cfg", "setup_cfg", r"^setup\.cfg$", written=False),
+    Format("pyenv", "python_version", r"^\.python-version$", written=False),
+    Format("prose", "prose", r"^readme|\.(md|rst|sh)$", written=False),
     CONDA,
     PIP,
+    UV,
     Format("dockerfile", "dockerfile", "dockerfile|containerfile", r"^FROM +\S+[:/]"),
 )
-_NOT_READ = r"\.(py|cfg|json|ipynb)$|^(pipfile|uv\.lock)$"
+_NOT_READ = r"\.(py|cfg|json|ipynb)$|^(pipfile|pixi)\.lock$"
 
 
 def format_to_write(named: str | None, output: Path | None = None) -> Format:
@@ -55,17 +61,26 @@ def format_to_write(named: str | None, output: Path | None = None) -> Format:
             raise InputError(f"--format is {listed(writable, 'or')}, not {named[:40]!r}")
         return writable[named]
     name = output.name.lower() if output else ""
-    implied = next((one for one in FORMATS if re.search(one.file_name, name)), CONDA)
-    if not implied.written or (implied is not PIP and "conda-lock" in name):
+    implied = next((one for one in writable.values() if re.search(one.file_name, name)), CONDA)
+    is_other_toml = implied is UV and name != "pyproject.toml"
+    if is_other_toml or (implied is not PIP and "conda-lock" in name):
         raise InputError(f"solve does not write {name}: `gpuenv lock` writes lock files")
     return implied
 
 
-def written(report: Report, index: Index, format: str) -> str:
+def written(report: Report, index: Index, format: str, output: Path | None = None) -> str:
     """The file for a solved stack that comes from no project."""
     assert report.recipe
     document = Document(report, report.recipe, entries_of(report.recipe), index)
+    if output:
+        document = replace(document, folder=output.parent, onto=to_edit(output))
     return format_to_write(format).write(document)
+
+
+def to_edit(*paths: Path | None) -> Path | None:
+    """The first of these that is a project's file for uv already."""
+    files = (path for path in paths if path and path.suffix == ".toml" and path.is_file())
+    return next((path.resolve() for path in files if not re.match("pylock|pixi", path.name)), None)
 
 
 def load(path: Path) -> tuple[Format, str]:
@@ -76,7 +91,7 @@ def load(path: Path) -> tuple[Format, str]:
     if "\0" in text:
         raise refusal(path.name, "not a text file")
     if re.search(_NOT_READ, name) and not name.startswith("setup."):
-        readable = "requirements.txt, environment.yml, pyproject.toml or a Dockerfile"
+        readable = "a repository's folder, or a file such as requirements.txt or environment.yml"
         raise refusal(path.name, f"--from reads {readable}")
     by_name = [one for one in FORMATS if one is not PIP and re.search(one.file_name, name)]
     by_content = [one for one in FORMATS if re.search(one.content, text, re.MULTILINE)]

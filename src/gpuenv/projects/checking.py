@@ -31,4 +31,4 @@ def _under(python: str | None, project: Project, flags: Manifest) -> Verdict:
     if not manifest.frameworks:
         raise project.no_framework()
     verdict = check_manifest(manifest, project.machine, project.index)
-    return verdict.adding(about_extensions(project.active(python), manifest, project.index))
+    return verdict.adding(about_extensions(project.active(python), flags, project.index))

@@ -10,6 +10,7 @@ from gpuenv.checking import conda
 from gpuenv.checking.indexes import is_vendors
 from gpuenv.errors import InputError
 from gpuenv.formats.entry import Entry, Kind, refusal
+from gpuenv.index.extensions import extension_in
 from gpuenv.index.load import Index
 from gpuenv.index.records import CondaName, Framework
 from gpuenv.model.requirement import ANY, FrameworkRequirement
@@ -103,6 +104,22 @@ def _as_flag(releases: SpecifierSet) -> str:
         is_short = re.fullmatch(r"(===?|!=|<=|>)\d+(\.\d+)?", clause)
         clauses.append(clause + ".0" * (2 - clause.count(".")) if is_short else clause)
     return ",".join(dict.fromkeys(clauses))
+
+
+def unpinned(entry: Entry, index: Index) -> Entry:
+    """The same package in any version, from pip."""
+    return entry._replace(kind=Kind.PIP, name=pypi_name(entry, index), locked=False).limited_to("")
+
+
+def compiled_by(entry: Entry, index: Index) -> str:
+    """The package and its place, if the line installs nvcc or needs it. A wheel does not."""
+    if entry.kind is Kind.CONDA:
+        return f"{entry.name}, {entry.where}" if meaning(entry, index).compiles else ""
+    is_built = ".whl" in entry.text or "+" in str(entry.specifier)
+    if entry.kind not in (Kind.PIP, Kind.DIRECT) or is_built:
+        return ""
+    name = extension_in(entry.text, index)
+    return f"{name}, {entry.where}" if name else ""
 
 
 def module_of(framework: Framework, index: Index) -> str:

@@ -21,6 +21,7 @@ from gpuenv.model.manifest import Manifest, ProjectFile
 from gpuenv.model.requirement import ANY, FrameworkRequirement, Requirement, are_disjoint
 from gpuenv.numbers import num
 from gpuenv.projects import lines
+from gpuenv.projects.followers import must_move
 from gpuenv.specs import parse_framework
 from gpuenv.text import listed
 
@@ -48,7 +49,7 @@ class Project:
     era_from_history: bool = False
     uses: tuple[Use, ...] = ()
     tested: tuple[Entry, ...] = ()  # the releases that its authors ran, where no file pins them
-    compiles_cuda: bool = False
+    cuda_source: str = ""  # one of its .cu files
     notes: tuple[Issue, ...] = ()  # what was concluded, and from which lines
 
     @property
@@ -58,6 +59,12 @@ class Project:
     @property
     def name(self) -> str:
         return self.path.resolve().name if self.is_repository else self.path.name
+
+    @cached_property
+    def compiles_cuda(self) -> str:
+        """What shows that it needs nvcc. Empty if nothing does."""
+        causes = (lines.compiled_by(entry, self.index) for entry in self.active(self.only_python))
+        return self.cuda_source or next(filter(None, causes), "")
 
     def as_tested(self) -> "Project":
         """With the releases that its authors ran as pins."""
@@ -102,6 +109,8 @@ class Project:
         """What the file asks of its installer, as it is written. Flags win over the file."""
         python = flags.python or python
         entries = self.active(python)
+        moving = must_move(entries, flags.frameworks, self.index)
+        entries = [lines.unpinned(e, self.index) if e in moving else e for e in entries]
         frameworks = self._frameworks(flags, entries)
         modules = self.modules_of(frameworks)
         by_flag = {"python", *(package.name for package in flags.packages)}
@@ -122,14 +131,12 @@ class Project:
             tuple(self._others(entries, modules)),
         )
         every = (*dict.fromkeys(packages), *flags.packages)
-        can_compile = self.compiles_cuda and flags.installer == "conda"
         return flags._replace(
             frameworks=frameworks,
             python=python,
             packages=every,
             file=file,
             as_of=flags.as_of or self.era,
-            build_tools=flags.build_tools or can_compile,
         )
 
     def to_solve(self, flags: Manifest, python: str | None = None) -> Manifest:
@@ -146,7 +153,12 @@ class Project:
             if package in flags.packages
             or not lines.is_stack(Entry(Kind.PIP, package.name), modules, self.index)
         )
-        return written._replace(frameworks=tuple(frameworks), packages=tuple(packages))
+        return written._replace(
+            frameworks=tuple(frameworks),
+            packages=tuple(packages),
+            build_tools=flags.build_tools
+            or bool(self.compiles_cuda and flags.installer == "conda"),
+        )
 
     def modules_of(self, frameworks: Iterable[FrameworkRequirement]) -> set[str]:
         known = self.index.frameworks
@@ -188,12 +200,13 @@ class Project:
 
 
 def read_project(path: Path, index: Index, machine: Machine) -> Project:
-    """A dependency file, or a repository's folder."""
+    """A dependency file, a script or notebook, or a repository's folder."""
     reading = Reading(lambda entry: bool(lines.framework_of(entry, index)))
-    if os.path.isdir(path):  # noqa: PTH112 (pathlib raises on odd paths)
+    is_code = path.suffix in (".py", ".ipynb") and path.name != "setup.py"
+    if os.path.isdir(path) or (is_code and os.path.isfile(path)):  # noqa: PTH112, PTH113 (odd paths)
         from gpuenv.projects.repository.read import read_repository
 
-        return read_repository(replace(reading, root=path), index, machine)
+        return read_repository(path, reading, index, machine)
     format, text = registry.load(path)
     entries = format.read(path, text, reading)
     log.debug("read %d entries from %s, as %s", len(entries), path, format.name)

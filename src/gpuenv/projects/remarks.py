@@ -1,4 +1,4 @@
-"""Notes on what a project's file needs, loses or keeps. None of them changes a status."""
+"""Notes on what a project's file needs, loses or keeps."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,11 +6,13 @@ from pathlib import Path
 from gpuenv.formats.entry import Entry, Kind
 from gpuenv.index.extensions import extension_in
 from gpuenv.index.load import Index
-from gpuenv.model.issue import NOTE, Issue, reported
+from gpuenv.index.records import Build, Framework
+from gpuenv.model.issue import NOTE, WARNING, Issue, reported
 from gpuenv.model.manifest import Manifest
+from gpuenv.model.requirement import FrameworkRequirement
 from gpuenv.model.solution import Solution
-from gpuenv.projects.lines import meaning
-from gpuenv.specs import cuda_in
+from gpuenv.numbers import num
+from gpuenv.projects.project import Project
 from gpuenv.text import few, one_line, public
 
 
@@ -24,35 +26,83 @@ def about_commands(path: Path) -> Issue:
 
 
 def about_extensions(entries: Sequence[Entry], flags: Manifest, index: Index) -> Iterator[Issue]:
+    """For a file that is judged as it stands."""
     by_pip = (entry for entry in entries if entry.kind in (Kind.PIP, Kind.DIRECT))
     names = list(filter(None, (extension_in(entry.text, index) for entry in by_pip)))
     if names and not flags.build_tools:
         yield note(
-            f"Installing {few(names)} from source compiles CUDA code. `gpuenv solve --build-tools` "
+            f"Installing {few(names)} from source compiles CUDA code. `gpuenv solve` "
             "adds the matching nvcc and host compiler.",
             "build-tools",
         )
 
 
-def about_compiler(entries: Sequence[Entry], flags: Manifest, index: Index) -> Iterator[Issue]:
-    names = [e.name for e in entries if e.kind is Kind.CONDA and meaning(e, index).compiles]
-    if names and not flags.build_tools:
+def about_compiler(project: Project, flags: Manifest) -> Iterator[Issue]:
+    if not project.compiles_cuda or flags.build_tools:
+        return
+    start = f"The project compiles CUDA code ({project.compiles_cuda})"
+    if flags.installer == "conda":
+        yield note(f"{start}, so nvcc and a host compiler are added.", "build-tools")
+    else:
         yield note(
-            f"The file got nvcc from {few(names)}, which is removed. --build-tools adds the nvcc "
-            "that suits the solved stack.",
-            "build-tools",
+            f"{start}. pip has no nvcc, so use the system's or --format conda.", "build-tools"
         )
 
 
-def about_other_cudas(entries: Sequence[Entry], solution: Solution) -> Iterator[Issue]:
-    toolkit = solution.library("cuda")
-    cuda = toolkit.cuda_min if toolkit else solution.builds[0].cuda
-    if others := [entry.line for entry in entries if cuda_in(entry.text) not in (None, cuda)]:
+def about_other_packages(
+    project: Project, own: Sequence[Entry], flags: Manifest
+) -> Iterator[Issue]:
+    if any(
+        entry.kind in (Kind.PIP, Kind.DIRECT, Kind.CONDA) and entry.name != "pip" for entry in own
+    ):
+        python = "" if flags.python or project.only_python else ", and perhaps the Python"
+        era = f" as of {project.era}" if project.era and not flags.as_of else ""
         yield note(
-            f"The stack has CUDA {cuda}, and these lines name another, so change them by hand: "
-            f"{few(others)}.",
-            "conflict",
+            f"This was solved offline. `gpuenv lock` settles the other packages{era}{python}."
         )
+
+
+def about_releases(project: Project, flags: Manifest, solution: Solution) -> Iterator[Issue]:
+    """Where the solved framework is not the one that the project was written for."""
+    flagged = project.modules_of(flags.frameworks)
+    written = project.as_tested().manifest(flags, solution.python)
+    for build in solution.builds:
+        framework, wanted = (
+            project.index.frameworks[build.framework],
+            written.wanted(build.framework),
+        )
+        if framework.module in flagged or framework.name not in project.index.main_frameworks:
+            continue
+        if not wanted.admits(build.release):
+            yield note(f"Its authors ran {wanted.text}, which is no choice here. {build} is.")
+        first = min(one.date or "9" for one in project.index.builds(framework.name))
+        if written.era and build.date and int(first[:4]) - int(written.era[:4]) > 1:
+            yield reported(
+                "project",
+                WARNING,
+                f"The code is of {written.era[:4]}, and gpuenv knows no GPU build of "
+                f"{framework.title} from before {first[:4]}. It may not run on {build}.",
+            )
+        elif not (written.era and build.date and build.date <= written.era):
+            yield from _breaks_crossed(framework, wanted, build, bool(written.era))
+
+
+def _breaks_crossed(
+    framework: Framework, wanted: FrameworkRequirement, build: Build, has_era: bool
+) -> Iterator[Issue]:
+    """`tensorflow>=1.13` allows TensorFlow 2, but was written before anyone knew of it."""
+    floors = [
+        num(c.version.rstrip(".*")) for c in wanted.releases if c.operator in (">=", ">", "==")
+    ]
+    for at, change in framework.api_breaks.items():
+        if floors and max(floors) < num(at) <= num(build.release):
+            advice = "" if has_era else " --from with the repository's folder reads the code too."
+            yield note(
+                f"{wanted.origin} has {wanted.text}, and this is {build}. {change} To stay before "
+                f'that, add -f "{framework.short}<{at}".{advice}',
+                "api-break",
+            )
+            return
 
 
 def about_secrets(entries: Sequence[Entry]) -> Iterator[Issue]:

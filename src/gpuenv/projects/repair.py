@@ -11,9 +11,10 @@ from gpuenv.formats.entry import Entry, Kind, index_entries, pinned
 from gpuenv.index.records import LIBRARIES
 from gpuenv.model.issue import Issue
 from gpuenv.model.recipe import Pin
-from gpuenv.model.requirement import name_of, parse
+from gpuenv.model.requirement import FrameworkRequirement, name_of, parse
 from gpuenv.projects import lines
 from gpuenv.projects.bounds import Bounds
+from gpuenv.projects.followers import must_move
 from gpuenv.projects.project import Project
 from gpuenv.projects.remarks import note
 from gpuenv.rules.verdict import Verdict
@@ -70,6 +71,10 @@ class _Repair:
         self.notes: list[Issue] = []
         self.constraints = self._usable_constraints()
         self.stack_ends = 0
+        taken = (
+            FrameworkRequirement(b.framework, SpecifierSet(f"=={b.release}")) for b in self.builds
+        )
+        self.following = must_move(project.active(self.recipe.python), taken, self.index)
 
     def run(self) -> Repaired:
         for entry in self._without_header():
@@ -85,6 +90,8 @@ class _Repair:
                 self._replace(entry)
             elif not self._applies(entry):
                 self.entries.append(entry)
+            elif entry in self.following:
+                self._pip(lines.unpinned(entry, self.index))
             elif entry.kind is Kind.CONDA:
                 self._conda(entry)
             elif entry.kind in (Kind.PIP, Kind.DIRECT):
@@ -221,7 +228,8 @@ class _Repair:
         if text != entry.text and not entry.comment:
             why = next((pin.why for pin in pins if pin.role == "remedy"), "")
             entry = entry._replace(comment=why and f"{OUR_COMMENT} {why}")
-        self._keep(entry._replace(text=text, specifier=parse(text).specifier))
+        locked = entry.locked and text == entry.text
+        self._keep(entry._replace(text=text, specifier=parse(text).specifier, locked=locked))
 
     def _collides(self, entry: Entry, name: str) -> bool:
         bound = self.bounds.broken_by(name, entry.specifier) if entry.specifier else None
@@ -274,6 +282,9 @@ class _Repair:
             yield note(f"Changed from {name}: {'; '.join(self.changed)}.")
         if self.removed:
             yield note(f"Removed, because the solved stack takes their place: {few(self.removed)}.")
+        if self.following:
+            pins = few(entry.text for entry in self.following)
+            yield note(f"Unpinned, because they must follow the framework's release: {pins}.")
         if self.moved:
             reason = "conda would install a second copy of the framework"
             yield note(f"Moved to pip, because {reason}: {few(self.moved)}.")

@@ -30,9 +30,9 @@ def solve_project(project: Project, flags: Manifest) -> Verdict:
     notes = [*repaired.notes, *remarks.about_secrets(repaired.entries)]
     if flags.installer == "pip":
         notes += losses(repaired.entries, index)
-    notes += remarks.about_other_cudas(repaired.own, verdict.solution)
-    notes += remarks.about_extensions(repaired.own, verdict.case.manifest, index)
-    notes += remarks.about_compiler(project.entries, verdict.case.manifest, index)
+    notes += remarks.about_releases(project, flags, verdict.solution)
+    notes += remarks.about_compiler(project, flags)
+    notes += remarks.about_other_packages(project, repaired.own, flags)
     return verdict.adding(notes)
 
 

@@ -1,10 +1,13 @@
 """What a repository's code takes from other packages."""
 
+import codecs
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
 
 from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import ImportName
@@ -25,6 +28,8 @@ _ONCE_STANDARD = """
     imghdr imp lib2to3 nntplib parser pipes sets smtpd sndhdr sunau symbol telnetlib test thread
     tomllib urllib2 urlparse uu xdrlib xmlrpclib
 """
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_TEST_TOOLS = ("pytest", "unittest", "absl.testing")
 _STANDARD = sys.stdlib_module_names | set(_ONCE_STANDARD.split())
 
 
@@ -46,6 +51,13 @@ class Mention(NamedTuple):
         return self.name.module.partition(".")[0]
 
     @property
+    def packages(self) -> list[str]:
+        """Those that can supply it. Its own name counts only where the repository names it too."""
+        if self.supplier:
+            return [self.supplier.package, *self.supplier.also_from]
+        return [canonicalize_name(self.top)]
+
+    @property
     def is_needed(self) -> bool:
         """Whether the program fails without it, whatever it is asked to do."""
         return not (self.is_aside or self.name.in_branch or self.name.in_function)
@@ -54,24 +66,33 @@ class Mention(NamedTuple):
 @dataclass
 class Code:
     mentions: list[Mention] = field(default_factory=list)
+    imported: set[str] = field(default_factory=set)  # each word of an import of its own modules
+    commands: dict[PurePosixPath, str] = field(default_factory=dict)  # of notebooks that install
     unread: int = 0  # files beyond the limits
 
 
-def read_code(tree: Tree, index: Index) -> Code:
-    files = sorted(tree.ending(".py", ".ipynb"), key=is_aside)
+def read_code(tree: Tree, index: Index, only: PurePosixPath | None = None) -> Code:
+    files = [only] if only else tree.ending(".py", ".ipynb")
+    files.sort(key=lambda file: (is_aside(file), file.suffix != ".py"))
     has_program = any(not is_aside(file) for file in files)
     own = _OwnModules(tree, index)
     code = Code(unread=len(files))
     for file, source in _sources(tree, files[:MAX_FILES]):
         code.unread -= 1
-        aside = has_program and is_aside(file)
-        for name in names_in(source):
+        names = names_in(source)
+        is_test = "test" in file.stem and any(one.module in _TEST_TOOLS for one in names)
+        aside = has_program and not only and (is_test or is_aside(file))
+        if file.suffix == ".ipynb" and "pip install" in source and not aside:
+            code.commands[file] = source
+        for name in names:
             top = name.module.partition(".")[0]
-            if top in _STANDARD or not top:
+            if top in _STANDARD:
                 continue
             supplier = supplier_of(name.dotted, index)
-            if not own.has(top, file, is_known=supplier is not None):
+            if top and not own.has(top, file, is_known=supplier is not None):
                 code.mentions.append(Mention(name, file, supplier, aside))
+            elif name.is_import:
+                code.imported.update(name.dotted.split("."))
     return code
 
 
@@ -105,7 +126,7 @@ def _sources(tree: Tree, files: list[PurePosixPath]) -> Iterator[tuple[PurePosix
         except OSError:
             continue
         # Imports are ASCII, whatever the encoding of the comments around them.
-        text = data.decode("utf-8-sig", errors="replace")
+        text = data.decode("utf-16" if data[:2] in _UTF_16 else "utf-8-sig", errors="replace")
         source = notebook_source(text) if is_notebook else text
         yield file, source.replace("\r\n", "\n").replace("\r", "\n")
         characters, size = characters + len(source), size + len(data)

@@ -50,6 +50,7 @@ class Declared:
     entries: list[Entry] = field(default_factory=list)  # what is to be installed
     files: list[str] = field(default_factory=list)  # from which those come
     skipped: list[str] = field(default_factory=list)
+    optional: set[str] = field(default_factory=set)  # packages in a list of extras
     # What is not installed unless the code imports it. In each, the more telling come first.
     elsewhere: list[Entry] = field(default_factory=list)  # comments, commands and other files
     told: list[Entry] = field(default_factory=list)  # the versions in a README's words
@@ -88,6 +89,8 @@ def read_declared(tree: Tree, reading: Reading, index: Index) -> Declared:
         (declared.remote if is_aside(source.file) else declared.elsewhere).extend(source.entries)
     for source in (*lists, *packaging):
         declared.remote += source.entries
+        if re.search("optional|extra", source.file.name.lower()):
+            declared.optional.update(entry.name for entry in source.entries if entry.name)
     return declared
 
 
@@ -207,7 +210,7 @@ def _as_locked(entries: list[Entry], locked: list[Entry]) -> list[Entry]:
     for entry in entries:
         versions = list(pins.get(entry.name, ())) if entry.kind is Kind.PIP else []
         if len(versions) == 1 and entry.specifier.contains(versions[0], prereleases=True):
-            entry = entry.limited_to(f"=={versions[0]}")
+            entry = entry.limited_to(f"=={versions[0]}")._replace(locked=True)
         result.append(entry)
     return result
 

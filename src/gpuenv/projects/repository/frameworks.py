@@ -9,14 +9,14 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from gpuenv.formats.entry import Entry, Kind
-from gpuenv.index.load import Index
+from gpuenv.formats.entry import Entry
+from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import ApiName, Build, Framework
-from gpuenv.model.requirement import ANY, admits, are_disjoint
+from gpuenv.model.requirement import admits, are_disjoint
 from gpuenv.numbers import num, series
 from gpuenv.projects.lines import framework_of
 from gpuenv.projects.repository.code import Mention
-from gpuenv.projects.repository.declared import Declared
+from gpuenv.projects.repository.declared import PACKAGES, Declared
 
 # What a program that computes with another framework still takes from this one.
 _SERVICES = re.compile(
@@ -35,15 +35,27 @@ _FLOOR_IS_RECENT = timedelta(days=730)
 
 class Releases(NamedTuple):
     allowed: SpecifierSet
-    tested: Entry | None  # what the authors ran, if that is known and no file pins it
+    tested: SpecifierSet | None  # what the authors ran, if that is known and no file pins it
     reasons: list[str]
     where: str
 
 
+class _Limit(NamedTuple):
+    releases: SpecifierSet
+    where: str
+    says: str
+
+
+@per_index
+def by_module(index: Index) -> dict[str, str]:
+    """The framework that each module is, or that it is built on."""
+    modules = {one.module: one.name for one in index.main_frameworks.values() if one.packages}
+    return modules | {module: name for name, users in _BUILT_ON.items() for module in users}
+
+
 def weights(mentions: Sequence[Mention], index: Index) -> Counter[str]:
     """For each framework, how much the code computes with it."""
-    modules = {one.module: one.name for one in index.main_frameworks.values() if one.packages}
-    modules |= {module: name for name, users in _BUILT_ON.items() for module in users}
+    modules = by_module(index)
     found: Counter[str] = Counter()
     for mention in mentions:
         if name := modules.get(mention.top):
@@ -72,7 +84,11 @@ def computing(weights: Counter[str], declared: Declared, index: Index) -> list[F
 
 def main_framework(entry: Entry, index: Index) -> Framework | None:
     """The framework that a line installs, which for a fork is the original."""
-    framework = framework_of(entry, index) if entry.kind is not Kind.CONSTRAINT else None
+    if entry.kind not in PACKAGES:
+        return None
+    mains = (one for one in index.main_frameworks.values() if one.packages)
+    framework = framework_of(entry, index)
+    framework = framework or next((one for one in mains if entry.name in one.distributions), None)
     if not framework or framework.name not in index.main_frameworks:
         return None
     return index.frameworks[framework.fork_of or framework.name]
@@ -93,62 +109,86 @@ def releases_of(
 
     builds = index.builds(framework.name)
     own = its_own(declared.entries)[-1:]
-    allowed = _without_prereleases(own[0].specifier) if own else ANY
-    reasons = [f"{entry.where} has {entry.text}" for entry in own]
-    if is_one_series(allowed):
-        return Releases(allowed, None, reasons, own[0].where)
-    places = [entry.where for entry in own]
+    limits = [_Limit(plain(one.specifier), one.where, f"has {one.text}") for one in own]
+    if is_one_series(_all_of(limits)):
+        return _concluded(limits, None)
     for releases, mention in _apis(framework, mentions, index):
-        if not are_disjoint(allowed, releases) and not _is_within(allowed, releases):
-            allowed &= releases
-            reasons.append(f"{mention.where} uses {mention.name.dotted}, which needs {releases}")
-            places.append(mention.where)
-    hints = its_own([*declared.elsewhere, *declared.told]) or its_own(declared.remote)
-    tested = None
-    for hint in hints:
-        said = _without_prereleases(hint.specifier)
-        if not _admitted(allowed & said, builds) or _is_within(allowed, said):
-            continue
-        if is_one_series(said):
-            tested = _series_entry(hint, _admitted(allowed & said, builds)[0], framework)
-            allowed &= _from_series_on(_admitted(allowed & said, builds)[0], framework)
-        else:
-            allowed &= said
-        reasons.append(f"{hint.where} has {hint.text}")
-        places.append(hint.where)
-        if tested:
-            break
-    where = places[0] if places else ""
-    if not tested and (floor := _recent_floor(allowed, builds, worked_on)):
-        tested = _series_entry(Entry(Kind.PIP, where=where), floor, framework)
-    return Releases(_simplest(allowed), tested, reasons, where)
+        if not are_disjoint(_all_of(limits), releases):
+            limits.append(_Limit(releases, mention.where, f"uses {mention.name.dotted}"))
+    for hint in its_own([*declared.elsewhere, *declared.told]) or its_own(declared.remote):
+        said, allowed = plain(hint.specifier), _all_of(limits)
+        fitting = _admitted(allowed & said, builds) or _next_after(allowed, said, builds)
+        if fitting and is_one_series(said):
+            later = _from_series_on(fitting[0], framework)
+            limits.append(_Limit(later, hint.where, f"has {hint.text}"))
+            return _concluded(limits, _series_of(fitting[0]), limits[-1])
+        if fitting and not are_disjoint(allowed, said):
+            limits.append(_Limit(said, hint.where, f"has {hint.text}"))
+    floor = _likely_floor(_all_of(limits), builds, worked_on)
+    return _concluded(limits, _series_of(floor) if floor else None)
+
+
+def _all_of(limits: Sequence[_Limit]) -> SpecifierSet:
+    return SpecifierSet(",".join(str(limit.releases) for limit in limits))
+
+
+def _concluded(
+    limits: list[_Limit], tested: SpecifierSet | None, told_by: _Limit | None = None
+) -> Releases:
+    """Only the limits that narrow the range are told. Of two that agree, the earlier stays."""
+    for limit in reversed(list(limits)):
+        others = [other for other in limits if other is not limit]
+        is_api = limit.says.startswith("uses") and "<" in str(limit.releases)
+        if limit is not told_by and not is_api and _is_within(_all_of(others), limit.releases):
+            limits = others
+    reasons = [f"{limit.where} {limit.says}" for limit in limits]
+    return Releases(_simplest(_all_of(limits)), tested, reasons, limits[0].where if limits else "")
+
+
+def _next_after(allowed: SpecifierSet, said: SpecifierSet, builds: Sequence[Build]) -> list[Build]:
+    """Of a release that is older than any in the index, the nearest that the index has."""
+    is_older = _is_within(said, SpecifierSet(f"<{builds[-1].release}"))
+    is_usable = is_older and not are_disjoint(allowed, said)
+    return _admitted(allowed, builds[-1:]) if is_usable else []
 
 
 def day_of(releases: SpecifierSet, framework: Framework, index: Index, *, last: bool) -> str | None:
     """When the first or the last series in a range came out. An open end has no day."""
-    is_open = not are_disjoint(releases, SpecifierSet(">=999" if last else "<0.0.1"))
-    admitted = _admitted(releases, index.builds(framework.name))
+    builds = index.builds(framework.name)
+    beyond = ">=999" if last else f"<{series(builds[-1].release)}"
+    is_open = not are_disjoint(releases, SpecifierSet(beyond))
+    admitted = _admitted(releases, builds)
     if is_open or not admitted:
         return None
     wanted = series(admitted[0 if last else -1].release)
     return min((b.date for b in admitted if b.date and series(b.release) == wanted), default=None)
 
 
+def nearest_to_older(
+    framework: Framework, allowed: SpecifierSet, day: str | None, index: Index
+) -> SpecifierSet | None:
+    """For code from before every release in the index, the oldest that it allows."""
+    builds = index.builds(framework.name)
+    is_older = day and all(build.date and day < build.date for build in builds)
+    admitted = _admitted(allowed, builds)
+    return _series_of(admitted[-1]) if is_older and admitted else None
+
+
 def _apis(
     framework: Framework, mentions: Sequence[Mention], index: Index
 ) -> Iterator[tuple[SpecifierSet, Mention]]:
-    """The ranges that the code's names need. Those that most files need come first."""
+    """The ranges that the code's names need, those of most files first, each with its best sign."""
     rows = (row for row in index.table(ApiName, "api_names") if row.framework == framework.name)
-    ranges = {name: row.releases for row in rows for name in row.names}
-    found: dict[str, list[Mention]] = {}
+    ranges = {name: (row.releases, at) for row in rows for at, name in enumerate(row.names)}
+    found: dict[str, list[tuple[int, Mention]]] = {}
     for mention in mentions:
         if mention.top == framework.module and not (mention.is_aside or mention.name.in_branch):
             parts = mention.name.dotted.split(".")
             for length in range(2, len(parts) + 1):
-                if releases := ranges.get(".".join(parts[:length])):
-                    found.setdefault(releases, []).append(mention)
-    for releases in sorted(found, key=lambda one: -len({use.file for use in found[one]})):
-        yield SpecifierSet(releases), found[releases][0]
+                if known := ranges.get(".".join(parts[:length])):
+                    found.setdefault(known[0], []).append((known[1], mention))
+    for releases in sorted(found, key=lambda one: -len({use.file for _, use in found[one]})):
+        yield SpecifierSet(releases), min(found[releases], key=lambda pair: pair[0])[1]
 
 
 def _admitted(releases: SpecifierSet, builds: Sequence[Build]) -> list[Build]:
@@ -163,23 +203,21 @@ def is_one_series(releases: SpecifierSet) -> bool:
     return any(c.operator in ("==", "===") and re.match(r"\d+\.\d", c.version) for c in releases)
 
 
-def _without_prereleases(releases: SpecifierSet) -> SpecifierSet:
-    """A release candidate is often withdrawn, and its release then stands for it."""
+def plain(releases: SpecifierSet) -> SpecifierSet:
+    """A pin without its build. A release candidate is often withdrawn, so its release stands."""
     for clause in releases:
         try:
-            if clause.operator == "==" and Version(clause.version).is_prerelease:
+            if clause.operator == "==":
                 return SpecifierSet(f"=={Version(clause.version).base_version}")
         except InvalidVersion:
             continue
     return releases
 
 
-def _series_entry(hint: Entry, build: Build, framework: Framework) -> Entry:
+def _series_of(build: Build) -> SpecifierSet:
     """JAX changes its API from one release to the next, where the others do so between series."""
-    versions = (
-        f"=={build.release}" if num(build.release)[0] == 0 else f"=={series(build.release)}.*"
-    )
-    return Entry(Kind.PIP, framework.packages[0], where=hint.where).limited_to(versions)
+    is_unsettled = num(build.release)[0] == 0 and build.framework == "jax"
+    return SpecifierSet(f"=={build.release}" if is_unsettled else f"=={series(build.release)}.*")
 
 
 def _from_series_on(build: Build, framework: Framework) -> SpecifierSet:
@@ -189,7 +227,7 @@ def _from_series_on(build: Build, framework: Framework) -> SpecifierSet:
     return SpecifierSet(f">={series(build.release)}{ceiling}")
 
 
-def _recent_floor(allowed: SpecifierSet, builds: Sequence[Build], day: str | None) -> Build | None:
+def _likely_floor(allowed: SpecifierSet, builds: Sequence[Build], day: str | None) -> Build | None:
     """Code for an API that has since ended was written on the oldest release that it names."""
     admitted = _admitted(allowed, builds)
     is_closed = all(are_disjoint(allowed, SpecifierSet(end)) for end in ("<0.0.1", ">=999"))

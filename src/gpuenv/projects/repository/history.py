@@ -4,6 +4,8 @@ import logging
 import os
 import shutil
 import subprocess
+from collections import Counter
+from contextlib import suppress
 from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +16,7 @@ log = logging.getLogger(__name__)
 MAX_SECONDS = 10
 _MOST_COMMITS = 40
 _PAUSE = timedelta(days=270)
-_FEW_DAYS = 2  # of work after a pause: a merged typo or a bot's update, which nobody ran
+_FEW_CHANGES = 4  # after a pause: a merged typo or a bot's update, which nobody ran
 _PATHS = ("*.py", "*.ipynb", "*.cu", "*requirement*.txt", "*environment*.y*ml", "pyproject.toml")
 # A repository's own settings can name programs, for signatures and to fetch what a clone lacks.
 _SETTINGS = ("log.showSignature=false", "log.follow=false", "core.fsmonitor=false")
@@ -26,27 +28,34 @@ class History(NamedTuple):
     is_whole: bool  # False for a shallow clone, whose one commit may be much later than its code
 
 
-def last_worked_on(folder: Path) -> History | None:
-    commits = _git(folder, "log", f"-{_MOST_COMMITS}", "--format=%as", "--no-patch", "--", *_PATHS)
-    try:
-        days = sorted(set(map(date.fromisoformat, commits)), reverse=True)
-    except ValueError:
-        return None
+def last_worked_on(folder: Path, until: str | None = None) -> History | None:
+    """With `until`, later commits do not count."""
+    options = [f"-{_MOST_COMMITS}", "--format=%x00%as", "--name-only", "--no-renames"]
+    if until:
+        options.append(f"--until={until}")
+    commits = _git(folder, "log", *options, "--", *_PATHS).split("\0")[1:]
+    changes: Counter[date] = Counter()  # how many files changed on each day
+    for commit in commits:
+        day, _, files = commit.partition("\n")
+        with suppress(ValueError):
+            changes[date.fromisoformat(day)] += len(files.split())
+    days = sorted(changes, reverse=True)
     if not days:
         return None
-    last = days[0]
-    for later, earlier in pairwise(days[: _FEW_DAYS + 1]):
-        if later - earlier > _PAUSE:
+    last, late_changes = days[0], 0
+    for later, earlier in pairwise(days):
+        late_changes += changes[later]
+        if late_changes <= _FEW_CHANGES and later - earlier > _PAUSE:
             last = earlier
-    is_cut = len(commits) == 1 and _git(folder, "rev-parse", "--is-shallow-repository") == ["true"]
+    is_cut = len(commits) == 1 and "true" in _git(folder, "rev-parse", "--is-shallow-repository")
     return History(last.isoformat(), not is_cut)
 
 
-def _git(folder: Path, *arguments: str) -> list[str]:
-    """The words that it prints. There are none without git, or outside a repository."""
+def _git(folder: Path, *arguments: str) -> str:
+    """What it prints, which is nothing without git, or outside a repository."""
     program = shutil.which("git")
     if not program or Path(program).absolute().parent == folder.absolute():
-        return []
+        return ""
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
@@ -60,5 +69,5 @@ def _git(folder: Path, *arguments: str) -> list[str]:
         )
     except (OSError, subprocess.SubprocessError) as error:
         log.debug("no history for %s: %s", folder, error)
-        return []
-    return done.stdout.decode(errors="replace").split()
+        return ""
+    return done.stdout.decode(errors="replace")

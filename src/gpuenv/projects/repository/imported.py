@@ -1,5 +1,6 @@
 """The packages that a repository imports, set against those that it declares."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from gpuenv.projects.repository.code import Mention
 from gpuenv.projects.repository.declared import PACKAGES, Declared
 from gpuenv.projects.repository.frameworks import main_framework
 
+_FOR_ONE_CUDA = re.compile(r"-(gpu|cu(da)?\d[\dx-]*)$")
+
 
 @dataclass
 class Imported:
@@ -22,12 +25,12 @@ class Imported:
 
 def undeclared(mentions: Sequence[Mention], declared: Declared, index: Index) -> Imported:
     """The frameworks themselves are left to the caller."""
-    present = _names(declared.entries, index)
+    present = package_names(declared.entries, index) | declared.optional
     named = _by_name(declared.elsewhere, index)
     told = {} if declared.files else _by_name(declared.told, index)
     found = Imported()
     for mention in mentions:
-        candidates = _packages(mention)
+        candidates = mention.packages
         if not mention.name.is_import or not present.isdisjoint(candidates):
             continue
         line = next((named[name] for name in candidates if name in named), None)
@@ -47,28 +50,23 @@ def undeclared(mentions: Sequence[Mention], declared: Declared, index: Index) ->
 
 def uses(mentions: Sequence[Mention], entries: Sequence[Entry], index: Index) -> Iterator[Use]:
     """What the program takes, whatever it is asked to do, from the packages that it will get."""
-    present = _names(entries, index)
+    present = package_names(entries, index)
     seen = set()
-    for mention in mentions:
+    # A notebook beside a program is often out of date, and its cells need not all be run.
+    for mention in [one for one in mentions if one.file.suffix == ".py"] or mentions:
         module, attribute = mention.name.module, mention.name.attribute
         is_new = (module, attribute) not in seen
-        if is_new and mention.is_needed and not present.isdisjoint(_packages(mention)):
+        if is_new and mention.is_needed and not present.isdisjoint(mention.packages):
             seen.add((module, attribute))
             yield Use(module, attribute, mention.where)
 
 
-def _packages(mention: Mention) -> list[str]:
-    """Those that can supply it. Its own name counts only where the repository names it too."""
-    if mention.supplier:
-        return [mention.supplier.package, *mention.supplier.also_from]
-    return [canonicalize_name(mention.top)]
-
-
-def _names(entries: Sequence[Entry], index: Index) -> set[str]:
+def package_names(entries: Sequence[Entry], index: Index) -> set[str]:
     names = set()
     for entry in entries:
         if entry.kind in PACKAGES:
-            names.add(package_of(entry, index))
+            name = package_of(entry, index)
+            names.update([name, _FOR_ONE_CUDA.sub("", name)])
             if framework := framework_of(entry, index):
                 names.update(index.frameworks[framework.fork_of or framework.name].packages)
     return names
@@ -78,8 +76,8 @@ def package_of(entry: Entry, index: Index) -> str:
     """An address or a folder without a name is taken for the package of its last word."""
     if entry.name or entry.kind is not Kind.DIRECT:
         return pypi_name(entry, index)
-    last = entry.text.partition("#")[0].rstrip("/").rpartition(".git")[0] or entry.text
-    return canonicalize_name(last.rstrip("/").rpartition("/")[2].partition("@")[0])
+    last = entry.text.partition("#")[0].rstrip("/").rpartition("/")[2]
+    return canonicalize_name(last.partition("@")[0].removesuffix(".git"))
 
 
 def _by_name(entries: Sequence[Entry], index: Index) -> dict[str, Entry]:
@@ -94,8 +92,8 @@ def _entry(mention: Mention, line: Entry | None, index: Index) -> Entry:
     """A companion's version is left open, because it must follow its framework's."""
     if line and line.kind is Kind.DIRECT and not framework_of(line, index):
         return line._replace(above=(), inferred=True)
-    name = package_of(line, index) if line else _packages(mention)[0]
+    name = package_of(line, index) if line else mention.packages[0]
     entry = Entry(Kind.PIP, name, name, mention.where, inferred=True)
     if line and line.specifier and not framework_of(entry, index):
-        return entry._replace(where=line.where).limited_to(str(line.specifier))
+        return entry._replace(where=line.where).limited_to(str(line.specifier).partition("+")[0])
     return entry

@@ -1,25 +1,27 @@
 """A repository as one project, with a word on each conclusion."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
+from pathlib import Path, PurePosixPath
 
 from packaging.specifiers import SpecifierSet
 
+from gpuenv.formats import prose
 from gpuenv.formats.entry import Entry, Kind, Reading
 from gpuenv.formats.header import Header
 from gpuenv.formats.requirements import conda_entry
-from gpuenv.index.extensions import extension_in
 from gpuenv.index.load import Index
 from gpuenv.index.records import Framework
 from gpuenv.model.issue import Issue
 from gpuenv.model.machine import Machine
-from gpuenv.model.requirement import are_disjoint
+from gpuenv.model.requirement import admits, are_disjoint
 from gpuenv.projects import lines
 from gpuenv.projects.project import Project
 from gpuenv.projects.remarks import note
-from gpuenv.projects.repository import frameworks, imported
+from gpuenv.projects.repository import frameworks, imported, program
 from gpuenv.projects.repository.code import read_code
-from gpuenv.projects.repository.declared import read_declared
+from gpuenv.projects.repository.declared import Declared, read_declared
 from gpuenv.projects.repository.history import last_worked_on
 from gpuenv.projects.repository.tree import is_aside, walk
 from gpuenv.solver.candidates import OLDEST_LOCKED_PYTHON
@@ -29,18 +31,25 @@ _USUAL_AGE = timedelta(days=180)  # of a framework's release, when code for it i
 _GREATEST_AGE = timedelta(days=900)
 
 
-def read_repository(reading: Reading, index: Index, machine: Machine) -> Project:
-    return _Repository(reading, index).project(machine)
+def read_repository(path: Path, reading: Reading, index: Index, machine: Machine) -> Project:
+    """`path` is its folder, or one script or notebook, which is then read without the rest."""
+    return _Repository(path, reading, index).project(machine)
 
 
 class _Repository:
-    def __init__(self, reading: Reading, index: Index) -> None:
-        assert reading.root
-        self.index = index
-        self.tree = walk(reading.root)
-        self.code = read_code(self.tree, index)
-        self.declared = read_declared(self.tree, reading, index)
-        self.history = last_worked_on(reading.root)
+    def __init__(self, path: Path, reading: Reading, index: Index) -> None:
+        self.path, self.index = path, index
+        only = None if path.is_dir() else PurePosixPath(path.name)
+        self.tree = walk(path.parent if only else path)
+        reading = replace(reading, root=self.tree.folder)
+        self.code = read_code(self.tree, index, only)
+        self.mentions = self.code.mentions
+        self.declared = Declared() if only else read_declared(self.tree, reading, index)
+        if not self.declared.files:
+            for file, source in self.code.commands.items():
+                commands = prose.installed(self.tree.folder / file, source, reading)
+                self.declared.elsewhere += (one._replace(where=str(file)) for one in commands)
+        self.history = last_worked_on(self.tree.folder)
         self.entries = list(self.declared.entries)
         self.tested: list[Entry] = []
         self.notes: list[str] = []
@@ -48,34 +57,41 @@ class _Repository:
     def project(self, machine: Machine) -> Project:
         if self.declared.files:
             self.notes.append(f"The dependencies are read from {listed(self.declared.files)}.")
-        weights = frameworks.weights(self.code.mentions, self.index)
+        weights = frameworks.weights(self.mentions, self.index)
         computing = frameworks.computing(weights, self.declared, self.index)
+        self._keep_to_the_program(computing)
         releases = [self._add_framework(framework) for framework in computing]
         self._add_imports()
         for framework in self.index.main_frameworks.values():
             if computing and framework.packages and framework not in computing:
                 self._set_aside(framework)
+        self._free_withdrawn_companions()
         self._add_python()
         era, from_history = self._era(computing[0], releases[0]) if computing else (None, False)
-        compiles_cuda = self._compiles_cuda()
+        own_cuda = (file for file in self.tree.ending(".cu") if not is_aside(file))
         return Project(
-            self.tree.folder,
+            self.path,
             tuple(self.entries),
             machine,
             self.index,
             Header(),
-            is_repository=True,
+            is_repository=self.path == self.tree.folder,
             era=era,
             era_from_history=from_history,
-            uses=tuple(imported.uses(self.code.mentions, self.entries, self.index)),
+            uses=tuple(imported.uses(self.mentions, self.entries, self.index)),
             tested=tuple(self.tested),
-            compiles_cuda=compiles_cuda,
+            cuda_source=str(next(own_cuda, "")),
             notes=tuple(self._notes()),
         )
 
+    def _keep_to_the_program(self, computing: Sequence[Framework]) -> None:
+        names = [framework.name for framework in computing]
+        packages = imported.package_names([*self.entries, *self.declared.elsewhere], self.index)
+        self.mentions = program.of_the_program(self.code, names, packages, self.index)
+
     def _releases(self, framework: Framework) -> frameworks.Releases:
         day = self.history.day if self.history and self.history.is_whole else None
-        return frameworks.releases_of(framework, self.declared, self.code.mentions, day, self.index)
+        return frameworks.releases_of(framework, self.declared, self.mentions, day, self.index)
 
     def _lines_of(self, framework: Framework) -> list[int]:
         own = (frameworks.main_framework(entry, self.index) for entry in self.entries)
@@ -84,19 +100,24 @@ class _Repository:
     def _add_framework(self, framework: Framework) -> SpecifierSet:
         """Its line, narrowed or added. Returns the releases that the code is thought to run on."""
         releases = self._releases(framework)
-        mentions = (one for one in self.code.mentions if one.top == framework.module)
+        mentions = (one for one in self.mentions if one.top == framework.module)
         first = next((one.where for one in mentions), "")
         if not self._lines_of(framework):
             name, where = framework.packages[-1], releases.where or first or "the code"
             self.entries.insert(0, Entry(Kind.PIP, name, name, where, inferred=True))
         places = self._lines_of(framework)
         for place in places:
-            self.entries[place] = _narrowed(self.entries[place], releases.allowed)
-        likely = releases.allowed
-        if releases.tested:
-            likely = releases.tested.specifier
-            line = next((self.entries[at] for at in places if self.entries[at].specifier), None)
-            self.tested.append(_narrowed(line or self.entries[places[0]], likely))
+            entry = self.entries[place]
+            if not lines.framework_of(entry, self.index):  # the CPU's package, as most files have
+                entry = entry._replace(kind=Kind.PIP, name=framework.packages[-1])
+                entry = entry.limited_to(str(entry.specifier))
+            self.entries[place] = _narrowed(entry, releases.allowed)
+        likely = releases.tested or releases.allowed
+        day = self.history.day if self.history else None
+        if best := releases.tested or frameworks.nearest_to_older(
+            framework, likely, day, self.index
+        ):
+            self.tested += (_narrowed(self.entries[place], best) for place in places)
         reasons = releases.reasons or [f"{first} imports it" if first else "its packages need it"]
         versions = str(likely).removeprefix("==").removesuffix(".*")
         title = f"{framework.title} {versions}".strip()
@@ -104,7 +125,7 @@ class _Repository:
         return likely
 
     def _add_imports(self) -> None:
-        found = imported.undeclared(self.code.mentions, self.declared, self.index)
+        found = imported.undeclared(self.mentions, self.declared, self.index)
         self.entries += found.added.values()
         if found.added:
             added = few((f"{one.text} ({one.where})" for one in found.added.values()), 12)
@@ -119,7 +140,7 @@ class _Repository:
     def _set_aside(self, framework: Framework) -> None:
         """A framework that the code does not compute with is a package like any other."""
         name = framework.packages[0].removesuffix("-gpu")
-        users = (one for one in self.code.mentions if one.top == framework.module)
+        users = (one for one in self.mentions if one.top == framework.module)
         needed = next((one for one in users if one.is_needed), None)
         if needed and not self._lines_of(framework):
             self.entries.append(Entry(Kind.PIP, name, name, needed.where, inferred=True))
@@ -158,8 +179,10 @@ class _Repository:
         first = frameworks.day_of(releases, framework, self.index, last=False)
         last = frameworks.day_of(releases, framework, self.index, last=True)
         history = self.history
-        too_late = history and last and history.day > _after(last, _GREATEST_AGE)
-        if history and history.is_whole and not too_late:
+        # Long after the framework's release, the changes are seldom those of someone who runs it.
+        if history and last and history.day > (latest := _after(last, _GREATEST_AGE)):
+            history = last_worked_on(self.tree.folder, latest) or history
+        if history and history.is_whole:
             day, why = max(history.day, first or ""), "when its code was last worked on"
         elif released := last or first:
             day, why = _after(released, _USUAL_AGE), f"by its release of {framework.title}"
@@ -170,21 +193,27 @@ class _Repository:
             self.notes.append("Nothing tells the code's age. If it is old, say so with --as-of.")
             return None, False
         self.notes.append(f"Its era is {day}, {why} (see --as-of).")
-        return day, bool(history and history.is_whole and not too_late)
+        return day, bool(history and history.is_whole)
 
-    def _compiles_cuda(self) -> bool:
-        causes = [str(file) for file in self.tree.ending(".cu") if not is_aside(file)]
-        for entry in self.entries:
-            if entry.kind is Kind.CONDA and lines.meaning(entry, self.index).compiles:
-                causes.append(f"{entry.name}, {entry.where}")
-            elif entry.kind in (Kind.PIP, Kind.DIRECT) and extension_in(entry.text, self.index):
-                causes.append(f"{extension_in(entry.text, self.index)}, {entry.where}")
-        if causes:
-            self.notes.append(f"It compiles CUDA code ({causes[0]}), so it needs nvcc.")
-        return bool(causes)
+    def _free_withdrawn_companions(self) -> None:
+        """The framework's own release says which torchvision is meant."""
+        for place, entry in enumerate(self.entries):
+            framework = lines.framework_of(entry, self.index)
+            if not framework or not framework.companion_of or entry.kind is not Kind.PIP:
+                continue
+            releases = frameworks.plain(entry.specifier)
+            if not any(admits(releases, one.release) for one in self.index.builds(framework.name)):
+                self.entries[place] = entry.limited_to("")
+                self.notes.append(f"{entry.text} ({entry.where}) is unpinned: it has no GPU build.")
 
     def _notes(self) -> Iterator[Issue]:
         yield from (note(text, "repository") for text in self.notes)
+        if files := program.left_out(self.code.mentions, self.mentions):
+            yield note(
+                f"Not provided for, as side scripts that need more packages: {few(files, 3)}. "
+                "--from can name such a script, to show what it needs.",
+                "repository",
+            )
         if skipped := list(dict.fromkeys(self.declared.skipped)):
             yield note(f"Passed over: {few(skipped, 3)}.", "repository")
         if self.code.unread or not self.tree.is_whole:
@@ -196,9 +225,8 @@ class _Repository:
 
 
 def _narrowed(entry: Entry, releases: SpecifierSet) -> Entry:
-    is_same = entry.specifier == releases or are_disjoint(entry.specifier, releases)
-    if entry.specifier.prereleases and frameworks.is_one_series(entry.specifier):
-        is_same = False
+    own = frameworks.plain(entry.specifier)
+    is_same = are_disjoint(own, releases) or (own == releases and not entry.specifier.prereleases)
     if is_same or not releases or entry.name == "jaxlib" or entry.kind is Kind.DIRECT:
         return entry
     if entry.kind is Kind.CONDA:

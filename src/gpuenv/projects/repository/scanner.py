@@ -16,7 +16,7 @@ _TEXT_OR_COMMENT = re.compile(
 )
 _IMPORT = re.compile(
     r"^([ \t]*)(?:import[ \t]+((?:[\w., \t]|\\\n)+)"
-    r"|from[ \t]+(\w[\w.]*)[ \t]+import\b[ \t]*(\([\w,\s]*\)|(?:[\w,* \t]|\\\n)+))",
+    r"|from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\([\w,\s]*\)|(?:[\w,* \t]|\\\n)+))",
     re.MULTILINE,
 )
 _BRANCH = re.compile(r"(try|except|if|elif|else)\b(?! +__name__)")

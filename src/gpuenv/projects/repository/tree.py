@@ -20,10 +20,10 @@ _BUILT = ("build", "dist")  # at the top, these hold copies of the code
 _OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 _ASIDE = re.compile(
     r"(.*[_-])?(tests?|testing|docs?|examples?|demos?|benchmarks?|tutorials?|samples?)([_-].*)?"
-    r"|deploy(ment)?|third[_-]?party|3rd[_-]?party|vendor|externals?|contrib|legacy|deprecated|ci",
+    r"|dev|deploy(ment)?|third[_-]?party|3rd[_-]?party|vendor|externals?|contrib|legacy|ci",
     re.IGNORECASE,
 )
-_ASIDE_FILE = re.compile(r"(setup|conftest|noxfile|test_.*|.*_test)\.py")
+_ASIDE_FILE = re.compile(r"(setup|conftest|noxfile|.*_test)\.py")
 
 
 @dataclass

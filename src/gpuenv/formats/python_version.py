@@ -1,0 +1,12 @@
+"""Reading .python-version, as pyenv and uv write it."""
+
+import re
+from pathlib import Path
+
+from gpuenv.formats.entry import Entry, Reading, python_entry
+
+
+def read(path: Path, text: str, reading: Reading) -> list[Entry]:
+    """Nothing where it names an environment or another interpreter."""
+    found = re.search(r"(?m)^\s*(?:c?python[-@]?)?([23]\.\d\d?)\b", text)
+    return [python_entry(f"=={found[1]}.*", reading.name(path))] if found else []
