@@ -262,7 +262,7 @@ def test_without_git_the_era_follows_the_framework(repository, monkeypatch):
 
 def test_code_from_before_the_index_is_risky(repository):
     folder = repository({"a.py": "import jax\n"})
-    commit(folder, "2019-05-01")
+    commit(folder, "2017-05-01")
     assert solve(folder)[2].status == "risky"
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gpuenv.checking.conda import library_versions
 from gpuenv.checking.indexes import suffix_of
 from gpuenv.index.load import Index
 from gpuenv.model.issue import NOTE
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import Requirement, depends_on_python, name_of
+from gpuenv.numbers import num, series
 from gpuenv.projects import lines, remarks
 from gpuenv.projects.bounds import Bounds
 from gpuenv.projects.for_pip import losses
@@ -104,11 +106,15 @@ def _pythons(project: Project, flags: Manifest) -> Iterator[str | None]:
         yield project.only_python
     elif by_marker or project.pythons:
         free = project.to_solve(flags)
+        allowed = list(filter(project.allows, project.every_python(flags)))
         if free.frameworks and not by_marker:
             recipe = solve(_loosened(free), project.machine, project.index).recipe
             if not recipe or project.allows(recipe.python):
                 yield None
-        yield from filter(project.allows, project.every_python(flags))
+            elif free.era:
+                of_the_time = num(recipe.python)[1]
+                allowed.sort(key=lambda python: abs(num(python)[1] - of_the_time))
+        yield from allowed
     yield None
 
 
@@ -172,6 +178,9 @@ def _with_own_build(project: Project, flags: Manifest, verdict: Verdict) -> Verd
             wanted = wanted._replace(suffix=own.suffix or of_index, extras=own.extras)
         frameworks.append(wanted)
     exact = manifest._replace(frameworks=tuple(frameworks))
+    in_conda = library_versions(written.file.conda, project.index) if written.file else {}
+    if "cuda" in in_conda and verdict.recipe.index_urls and not flags.cuda:
+        exact = exact._replace(cuda=series(in_conda["cuda"]))
     if exact != manifest:
         kept = solve(exact, project.machine, project.index)
         if kept.status == "ok" and _releases(kept) == _releases(verdict):
