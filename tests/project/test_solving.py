@@ -41,22 +41,22 @@ def test_an_environment_keeps_everything_but_its_gpu_stack(files):
     *conda, pip = written["dependencies"]
     assert conda == ["python=3.8.5", "numpy=1.19.2=py38h54aff64_0", "ffmpeg", "pip"]
     assert [line for line in pip["pip"] if not line.startswith("setuptools")] == [
-        f"--extra-index-url {TORCH}/cu113",
-        *("torch==1.11.0+cu113", "torchvision==0.12.0+cu113", "numpy<2"),
+        f"--extra-index-url {TORCH}/cu115",
+        *("torch==1.11.0+cu115", "torchvision==0.12.0+cu113", "numpy<2"),
         *("pytorch-lightning==1.5.10", "einops==0.3.0", "-e ."),
     ]
     assert written["channels"] == ["conda-forge", "pytorch", "defaults"]
     assert (written["name"], written["prefix"]) == ("diffusion", "/envs/diffusion")
     assert written["variables"]["SEED"] == "1"
     assert [word for word in COMMENTS if text.count(f"# {word}\n") != 1] == []
-    assert "pytorch=1.11.0 → torch==1.11.0+cu113" in said(report)
+    assert "pytorch=1.11.0 → torch==1.11.0+cu115" in said(report)
 
 
 def test_an_environment_becomes_requirements_that_pip_reads(files):
     report, text = files.solve(OLD_TORCH, "environment.yml", AMPERE)
     read = [r.requirement for r in parse_requirements(str(files.write("out.txt", text)), None)]
     assert [line for line in read if line.startswith("numpy")] == ["numpy==1.19.2"]
-    assert {"torch==1.11.0+cu113", "einops==0.3.0", "."} <= set(read)
+    assert {"torch==1.11.0+cu115", "einops==0.3.0", "."} <= set(read)
     assert [word for word in COMMENTS if f"# {word}\n" not in text] == []
     assert "pip cannot install them: ffmpeg" in said(report)
 
