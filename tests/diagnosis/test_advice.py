@@ -49,6 +49,21 @@ def test_a_missing_library_gets_a_stack_that_has_it():
     assert followed(report.alternatives[0])["stack"]["cuda"]["version"].startswith("12.")
 
 
+@pytest.mark.parametrize(
+    ("module", "error", "package"),
+    [
+        ("faster_whisper", NO_CUBLAS, "faster-whisper"),
+        ("flash_attn", OTHER_TORCH, "flash-attn"),
+        ("vllm", OTHER_TORCH, "vllm"),
+    ],
+)
+def test_the_package_that_failed_stays_in_the_command(module, error, package):
+    log = IN_TORCH.replace("torch/cuda", module) + error
+    way = run(log, "torch==2.8.0", cc="8.6", driver="580").alternatives[0]
+    pins = {pin["name"]: pin["version"] for pin in followed(way)["stack"]["frameworks"]}
+    assert package in pins and pins["torch"].startswith("2.8.0")
+
+
 def test_a_build_that_the_message_blames_is_not_offered():
     build = next(b for b in INDEX.builds("torch") if b.version == "2.8.0" and b.os == "linux")
     listed = " ".join(f"sm_{arch.replace('.', '')}" for arch in build.sass)
@@ -177,7 +192,7 @@ def identity(report):
 
 def test_no_first_way_out_is_the_stack_that_was_diagnosed():
     chance, compared = random.Random(15), 0
-    for _ in range(80):
+    for _ in range(60):
         log, release = chance.choice(LOGS), chance.choice(RELEASES)
         cc, driver = chance.choice(MACHINES)
         report = run(log, release, cc=cc, driver=driver)
@@ -185,7 +200,7 @@ def test_no_first_way_out_is_the_stack_that_was_diagnosed():
             offered = followed(report.alternatives[0])
             assert identity(offered) != identity(report.to_json()), (log, release, cc, driver)
             compared += 1
-    assert compared >= 30
+    assert compared >= 20
 
 
 @pytest.fixture

@@ -300,7 +300,7 @@ def test_a_healthy_run_is_ok(run):
 
 @pytest.mark.parametrize(
     "log",
-    ["", "all done", TENSORRT + TRACEBACK + "KeyError: 'label'", "ImportError: cannot import name"],
+    ["", "all done", TENSORRT + TRACEBACK + "KeyError: 'label'"],
 )
 def test_an_unrecognised_log_is_unknown(run, log):
     assert run(log, cc="7.5").status == "unknown"

@@ -15,7 +15,7 @@ from gpuenv.specs import make_manifest
 INDEX = shipped_index()
 REPORTS = Path(__file__).parent / "reports"
 # How many of each set may have another cause first, when only the log is given.
-MISSES = {"first": 3, "second": 1, "third": 0, "fourth": 0, "h200": 0}
+MISSES = {"first": 3, "second": 1, "third": 0, "fourth": 0, "fifth": 1, "sixth": 1, "h200": 0}
 
 
 def cases(name):

@@ -51,12 +51,13 @@ def test_records_are_well_formed():
     ids, frameworks = {signature.id for signature in SIGNATURES}, set(load_index().frameworks)
     for signature in SIGNATURES:
         assert signature.role in get_args(Role) and signature.source, signature.id
+        assert "unverified" not in signature.source, signature.id
         assert set(signature.unless) <= ids and set(signature.frameworks) <= frameworks
         assert signature.role == "error" or bool(signature.causes) == (signature.role in FAULTS)
         assert bool(signature.message) == (signature.role == "harmless"), signature.id
         for cause in signature.causes:
             assert {key.rstrip("?") for key in cause.when} <= CONDITIONS, signature.id
-            needed = holes(cause.message) - set(cause.when)
+            needed = holes(cause.message + " ".join(cause.wants)) - set(cause.when)
             assert all(needed <= holes(text) for text in signature.says), signature.id
 
 

@@ -75,9 +75,17 @@ def values_of(hit: Hit) -> dict[str, str]:
 
 
 def gpu_packages(modules: Sequence[str], index: Index) -> list[Framework]:
-    """The indexed packages and companions among a traceback's modules."""
-    others = (one for one in index.frameworks.values() if one.name not in index.main_frameworks)
-    return [one for one in others if one.module.lower() in modules]
+    """The indexed packages and companions among a traceback's modules.
+
+    A module that two packages install, as mmcv and mmcv-full do, names neither.
+    """
+    installers = Counter(one.module for one in index.frameworks.values())
+    found = []
+    for one in index.frameworks.values():
+        is_beside = one.name not in index.main_frameworks
+        if is_beside and one.module.lower() in modules and installers[one.module] == 1:
+            found.append(one)
+    return found
 
 
 def _own_files(

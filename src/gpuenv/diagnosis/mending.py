@@ -78,11 +78,16 @@ def ways_out(
     if assessment.release_open and manifest.wanted(main) == assessment.manifest.wanted(main):
         ways = _for_an_open_release(manifest, fault, assessment, index)
     elif cause.code == "no-build" or not assessment.manifest.frameworks:
-        ways = _ways(manifest, None, fault, index)
+        is_avoided = adds or cause.code in (*_OF_THE_BUILD, *_OF_A_PACKAGE)
+        ways = _ways(manifest, None, fault, index) if is_avoided else []
     else:
         stated = check_manifest(assessment.manifest._replace(file=None), report.machine, index)
         ways = _ways(manifest, None if assessment.release_open else stated.solution, fault, index)
-    return tuple(_with_its_doubts(way, report, assessment) for way in ways)
+    leading = (
+        one for one in manifest.frameworks if not index.frameworks[one.framework].companion_of
+    )
+    is_open = assessment.release_open or not all(one.releases for one in leading)
+    return tuple(_with_its_doubts(way, report, is_open) for way in ways)
 
 
 def _request(manifest: Manifest, cause: Cause, facts: Facts, index: Index) -> Manifest:
@@ -113,7 +118,10 @@ def _foreign_library(root: Hypothesis | None, facts: Facts, index: Index) -> Sup
     """Another build of the framework needs other files, but a package beside it does not."""
     if not root or root.cause.code != "missing-library" or root.proof or facts.toolkits:
         return None
-    return supplier_of(root.hit.holes.get("library", ""), index)
+    supplier = supplier_of(root.hit.holes.get("library", ""), index)
+    if supplier and supplier.name == "cudnn" and gpu_packages(facts.packages, index):
+        return None  # the solver takes a release of the package for the cuDNN that is there
+    return supplier
 
 
 def _for_an_open_release(
@@ -163,11 +171,10 @@ def _within(manifest: Manifest, builds: Sequence[Build], index: Index) -> Manife
     return manifest._replace(frameworks=(own, *others))
 
 
-def _with_its_doubts(way: Alternative, report: Report, assessment: Assessment) -> Alternative:
+def _with_its_doubts(way: Alternative, report: Report, is_open: bool) -> Alternative:
     """Nothing can be promised about code whose release is not known, or about an unknown GPU."""
     cost = way.cost
-    is_unpinned = assessment.release_open or not assessment.manifest.frameworks
-    if is_unpinned and way.change == "build" and way.status == "ok":
+    if is_open and way.change == "build" and way.status == "ok":
         cost = "A new environment, which may hold another release than yours."
     if not report.machine.gpus and not report.ceiling:
         cost += " Add --gpu and --driver, or it may not suit your machine."
@@ -212,7 +219,8 @@ def _cures(way: Proposal, present: Solution | None, fault: _Fault, index: Index)
         return False
     if fault.lacks:
         loaded = (one for build in builds for one in libraries_of(build, way.solution, case))
-        if not any(map(fault.lacks.is_met_by, loaded)):
+        copies = [library for library in loaded if library.name == fault.lacks.name]
+        if not copies or not all(map(fault.lacks.is_met_by, copies)):
             return False
     if code == "driver-too-old" and Change.MINOR_COMPAT in way.changes:
         failed_cuda = present.builds[0].cuda if present else fault.facts.values.get("cuda")

@@ -42,15 +42,22 @@ def explain_unresolved(
         wanted = parse_framework(root.hit.holes["requirement"], index)
     except InputError:  # the index does not know the package, so the signature's words stand
         return [root._replace(cause=root.cause._replace(way="none"))], Assessment()
+    # JAX's suffixes, such as +cuda12.cudnn89, are in no build's version. They mean its own page.
+    has_suffix = bool(wanted.suffix)
+    asked = wanted.text
+    if "+cuda" in asked:
+        wanted = wanted.any_build()
     given = assessment.manifest
     manifest = Manifest((wanted,), given.python, format="pip", minor_compat=given.minor_compat)
-    if reasons := " ".join(_reasons(wanted, Case(manifest, machine, index), facts)):
-        message = f"The installer found no {wanted.text}. {reasons}"
+    if reasons := " ".join(_reasons(wanted, has_suffix, Case(manifest, machine, index), facts)):
+        message = f"The installer found no {asked}. {reasons}"
         root = root._replace(cause=root.cause._replace(message=message))
     return [root], Assessment(manifest=manifest)
 
 
-def _reasons(wanted: FrameworkRequirement, case: Case, facts: Facts) -> Iterator[str]:
+def _reasons(
+    wanted: FrameworkRequirement, has_suffix: bool, case: Case, facts: Facts
+) -> Iterator[str]:
     python = case.manifest.python
     any_python = Case(case.manifest._replace(python=None), case.machine, case.index)
     releases = of_releases(wanted.framework, case)
@@ -63,6 +70,8 @@ def _reasons(wanted: FrameworkRequirement, case: Case, facts: Facts) -> Iterator
     if not builds:
         yield sentence(why_absent(wanted, releases, case))
         return
+    if has_suffix:
+        builds = [build for build in builds if not build.on_pypi] or builds
     if any(build.on_pypi for build in builds):
         builds = [build for build in builds if build.on_pypi]
     elif (option := _OPTIONS.get(builds[0].origin.host)) and not _looked_there(builds[0], facts):
@@ -87,19 +96,18 @@ def _about_python(
     if not any(build.pythons for build in builds):
         return
     offer = f"On {named(case.machine)} it has wheels for Python {_span(builds)}"
+    listed = facts.values.get("offered", "").split(",")
+    offered = [num(release.strip()) for release in listed if release.strip()[:1].isdigit()]
     if python and not any(python in build.pythons for build in builds):
         yield f"{offer}, and this is Python {python}."
     elif python:
         yield f"{offer}. So the index was not reached, or the Python is 32-bit, or pip is too old."
-    elif _offers_only_later(builds[0], facts):
+    elif offered and min(offered) > num(builds[0].release):
         yield f"{offer}. pip lists only later releases, so this Python is newer. Use one of those."
+    elif offered and max(offered) < num(builds[0].release):
+        yield f"{offer}. pip lists only earlier releases, so this Python or the system is older."
     else:
         yield f"{offer}, 64-bit. Most often the Python in use is another: see `python -V`."
-
-
-def _offers_only_later(build: Build, facts: Facts) -> bool:
-    oldest = num(facts.values.get("offered", "").partition(",")[0])
-    return oldest > num(build.release)
 
 
 def _span(builds: Sequence[Build]) -> str:
