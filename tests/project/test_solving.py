@@ -42,7 +42,7 @@ def test_an_environment_keeps_everything_but_its_gpu_stack(files):
     assert conda == ["python=3.8.5", "numpy=1.19.2=py38h54aff64_0", "ffmpeg", "pip"]
     assert [line for line in pip["pip"] if not line.startswith("setuptools")] == [
         f"--extra-index-url {TORCH}/cu115",
-        *("torch==1.11.0+cu115", "torchvision==0.12.0+cu113", "numpy<2"),
+        *("torch==1.11.0+cu115", "torchvision==0.12.0+cu115", "numpy<2"),
         *("pytorch-lightning==1.5.10", "einops==0.3.0", "-e ."),
     ]
     assert written["channels"] == ["conda-forge", "pytorch", "defaults"]
@@ -182,3 +182,8 @@ def test_the_command_leaves_its_input_alone_unless_told(files):
     assert b"- tensorflow-gpu==1.14.0" in printed and path.read_text() == "tensorflow==1.14.0\n"
     subprocess.run([*command, "-o", path], capture_output=True, check=True)
     assert lines(path.read_text())[0] == "tensorflow-gpu==1.14.0"
+
+
+def test_the_cuda_of_a_conda_file_stays_if_it_works(files):
+    given = "dependencies: [pytorch=1.11.0, cudatoolkit=11.3]"
+    assert "torch==1.11.0+cu113" in lines(files.solve(given, "e.yml", AMPERE)[1])

@@ -58,7 +58,8 @@ def about_other_packages(
         python = "" if flags.python or project.only_python else ", and perhaps the Python"
         era = f" as of {project.era}" if project.era and not flags.as_of else ""
         yield note(
-            f"This was solved offline. `gpuenv lock` settles the other packages{era}{python}."
+            f"This was solved offline. `gpuenv lock` settles the other packages{era}{python}.",
+            "offline",
         )
 
 
