@@ -50,6 +50,11 @@ def survey_of(framework: Framework, upstream: Upstream, documented: Index) -> Su
     return kind(framework, upstream, documented)
 
 
+def _decisive(builds: Sequence[Fields]) -> list[Fields]:
+    """What a verdict depends on. The files that a build names change more often than that."""
+    return [fields | {"loads": bool(fields["loads"])} for fields in builds]
+
+
 class PackageSurvey(Survey):
     """The measuring of anything whose wheels say no more of CUDA than their binaries show."""
 
@@ -128,7 +133,7 @@ class PackageSurvey(Survey):
     def _settled(self, run: list[Step]) -> list[Step]:
         """The run, with each step's `scanned` a wheel that is known to stand for it."""
         first, last = run[0].release, run[-1].release
-        if len(run) > 2 and self._scan(first) != self._scan(last):
+        if len(run) > 2 and _decisive(self._scan(first)) != _decisive(self._scan(last)):
             middle = len(run) // 2
             return self._settled(run[: middle + 1]) + self._settled(run[middle:])[1:]
         settled = []

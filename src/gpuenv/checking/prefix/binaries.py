@@ -52,7 +52,10 @@ def binaries_in(environment: Environment, index: Index) -> tuple[Binary, ...]:
     cache = _Cache(environment.prefix, index)
     found = []
     for name, libraries in _unindexed_libraries(environment, index):
-        codes = [cache.code_of(path) for path in libraries if _is_for(path, environment.python)]
+        try:
+            codes = [cache.code_of(path) for path in libraries if _is_for(path, environment.python)]
+        except (OSError, ValueError, GpuenvError):  # what is lost may have had the missing code
+            continue
         sass = in_order(target for code in codes for target in code.sass)
         ptx = in_order(target for code in codes for target in code.ptx)
         # Of libraries for several CUDAs, a package loads the one that suits.
@@ -169,14 +172,11 @@ class _Cache:
             self._before = {key: _Code(*code) for key, code in kept.items()}
 
     def code_of(self, path: Path) -> _Code:
-        try:
-            status = path.stat()
-            key = f"{path} {status.st_size} {status.st_mtime_ns}"
-            if key not in self._before and not path.is_file():
-                return _Code()
-            self._now[key] = self._before.get(key) or _read(path, self._index)
-        except (OSError, ValueError, GpuenvError):  # lost or damaged, so nothing is sure
+        if not path.is_file():
             return _Code()
+        status = path.stat()
+        key = f"{path} {status.st_size} {status.st_mtime_ns}"
+        self._now[key] = self._before.get(key) or _read(path, self._index)
         return self._now[key]
 
     def save(self) -> None:
