@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuenv.formats.entry import Document
-from gpuenv.formats.registry import format_to_write, written
+from gpuenv.formats.registry import written
 from gpuenv.index.load import Index
 from gpuenv.model.inventory import Inventory
 from gpuenv.model.issue import NOTE, Reason, issue
@@ -86,22 +85,16 @@ def with_ways_out(asked: Question, solved: Verdict, *, improve: bool = False) ->
     return with_groups(report, manifest, flags, asked.index)
 
 
-def environment_file(asked: Question, solved: Verdict) -> str:
-    """The file that installs a solved stack, in the format that was asked for."""
-    assert solved.recipe
-    report, format = report_of(solved), asked.flags.format
-    if not asked.project:
-        return written(report, asked.index, format)
-    from gpuenv.projects.for_pip import for_pip
-    from gpuenv.projects.repair import repair
+def environment_file(asked: Question, solved: Verdict, output: Path | None = None) -> str:
+    """The file that installs a solved stack, in the format that was asked for.
 
-    entries = repair(asked.project, solved).entries
-    if asked.flags.installer == "pip":
-        entries = for_pip(entries, asked.index)
-    folder = asked.project.folder.absolute()
-    return format_to_write(format).write(
-        Document(report, solved.recipe, entries, asked.index, folder)
-    )
+    Where that is uv's, `output` is edited if it exists.
+    """
+    if not asked.project:
+        return written(report_of(solved), asked.index, asked.flags.format, output)
+    from gpuenv.projects.writing import rewritten
+
+    return rewritten(asked.project, solved, output)
 
 
 def check(flags: Manifest, machine: Machine, index: Index, path: Path | None) -> Report:

@@ -14,7 +14,7 @@ from gpuenv.formats.registry import format_to_write
 
 FormatFlag = Annotated[
     str | None,
-    Option("--format", metavar="KIND", help="conda (the default), pip or dockerfile."),
+    Option("--format", metavar="KIND", help="conda (the default), pip, uv or dockerfile."),
 ]
 
 
@@ -45,7 +45,7 @@ def command(
     report = answers.with_ways_out(asked, solved)
     writes = report.recipe and report.status != "fails"
     if writes and output:
-        write_atomic(output, answers.environment_file(asked, solved))
+        write_atomic(output, answers.environment_file(asked, solved, output))
     elif writes and not as_json:
         emit(answers.environment_file(asked, solved))
     show(report, as_json)

@@ -37,7 +37,7 @@ class Format(NamedTuple):
 
 CONDA = Format("conda", "conda_env", r"\.ya?ml$", r"^dependencies:")
 PIP = Format("pip", "requirements", r"\.(txt|in|pip)$")
-UV = Format("uv", "pyproject", r"\.toml$", r"^\[(project\]|tool\.)", written=False)
+UV = Format("uv", "pyproject", r"\.toml$", r"^\[(project\]|tool\.)")
 FORMATS = (
     Format("lock", "other_locks", r"^(uv|poetry)\.lock$|^pylock\.(.+\.)?toml$", written=False),
     Format("pixi or Pipenv", "toml_lists", r"^(pipfile|pixi\.toml)$", written=False),
@@ -62,7 +62,7 @@ def format_to_write(named: str | None, output: Path | None = None) -> Format:
         return writable[named]
     name = output.name.lower() if output else ""
     implied = next((one for one in writable.values() if re.search(one.file_name, name)), CONDA)
-    is_other_toml = name.endswith(".toml") and (name != "pyproject.toml" or implied is not UV)
+    is_other_toml = implied is UV and name != "pyproject.toml"
     if is_other_toml or (implied is not PIP and "conda-lock" in name):
         raise InputError(f"solve does not write {name}: `gpuenv lock` writes lock files")
     return implied

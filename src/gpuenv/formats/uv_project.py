@@ -79,7 +79,7 @@ class _Editor:
                 is_it = (build.package, build.version) == (pinned.name, pinned.version)
                 if is_it and (build.url or build.origin.address in places):
                     names = map(name_of, (build.package, *build.also_install))
-                    yield from ((name, build) for name in names)
+                    yield from ((name, build) for name in names if name in self.pins)
                     break
 
     def _table(self, *keys: str) -> Any:
@@ -175,7 +175,9 @@ class _Editor:
                 if is_other and "name" in index and not index.get("explicit"):
                     index["explicit"] = True
             chosen = None
-            if build.origin.host in (Host.INDEX, Host.PAGE):
+            # Of a build in several packages, PyPI has those without a local version.
+            is_vendors = not build.also_install or "+" in self.pins[name].spec
+            if build.origin.host in (Host.INDEX, Host.PAGE) and is_vendors:
                 # A fork's index also has its dependencies, which no source can be given for.
                 flat, explicit = build.origin.host is Host.PAGE, not self._is_fork(build)
                 chosen = self._index(build.origin.address, flat=flat, explicit=explicit)

@@ -1,0 +1,36 @@
+"""A project's file, written again around a solved stack."""
+
+from pathlib import Path
+
+from gpuenv.formats.entry import Document
+from gpuenv.formats.registry import format_to_write, to_edit
+from gpuenv.projects.for_pip import for_pip
+from gpuenv.projects.project import Project
+from gpuenv.projects.repair import repair
+from gpuenv.reporting.reports import report_of
+from gpuenv.rules.verdict import Verdict
+
+
+def rewritten(project: Project, solved: Verdict, output: Path | None) -> str:
+    assert solved.recipe
+    manifest, index = solved.case.manifest, project.index
+    entries = repair(project, solved).entries
+    if manifest.installer == "pip":
+        entries = for_pip(entries, index)
+    own = to_edit(project.path, project.path / "pyproject.toml")
+    onto = to_edit(output) or own
+    has_its_lines = all(
+        entry.inferred or entry.where.startswith(("pyproject.toml", ".python-version"))
+        for entry in project.entries
+        if entry.where and project.is_repository
+    )
+    document = Document(
+        report_of(solved),
+        solved.recipe,
+        entries,
+        index,
+        project.folder.absolute(),
+        onto,
+        is_from_it=own is not None and onto == own and has_its_lines,
+    )
+    return format_to_write(manifest.format).write(document)
