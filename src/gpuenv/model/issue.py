@@ -78,6 +78,7 @@ class Reason(Enum):
     SONAMES = auto()
     TOOLKIT_OLD = auto()
     CUDNN_MAJOR = auto()
+    CUDNN_NEW = auto()
     CUDNN_OLD = auto()
     NCCL_OLD = auto()
     OTHER_CUDA = auto()

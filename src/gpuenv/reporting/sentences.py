@@ -74,6 +74,8 @@ PLAIN = {
     " channels have none, conda installs the CPU build without a word.",
     Reason.TOOLKIT_OLD: "{subject} was built with CUDA {subject.cuda}; the older CUDA {cuda}"
     " loads, but can lack functions that it calls.",
+    Reason.CUDNN_NEW: "{subject} was built with cuDNN {subject.cudnn}. It loads {library}, but may"
+    " call what that no longer has.",
     Reason.CUDNN_MAJOR: "{subject} was built with cuDNN {subject.cudnn} and cannot load"
     " {library}, which is of another major version.",
     Reason.NCCL_OLD: "{subject} was built with NCCL {subject.nccl}; work on several GPUs can fail"

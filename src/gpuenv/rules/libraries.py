@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpuenv.index.load import Index, per_index
-from gpuenv.index.records import Build, Library, Toolkit
+from gpuenv.index.records import Build, Library, Loading, Toolkit
 from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, issue
 from gpuenv.numbers import begins, num, series
 from gpuenv.rules.case import Case
@@ -75,7 +75,9 @@ def check_loads(
         yield from _check_toolkit_files(build, library.cuda_min, index)
     elif wanted and library.name == "cudnn":
         have, want = num(library.version)[:2], num(wanted)[:2]
-        if have[0] != want[0]:
+        if (want[0], have[0]) == (7, 8) and _opens_any_release(build, index):
+            yield issue("cudnn-mismatch", WARNING, Reason.CUDNN_NEW, subject=build, library=library)
+        elif have[0] != want[0]:
             yield issue("cudnn-mismatch", ERROR, Reason.CUDNN_MAJOR, subject=build, library=library)
         elif have < want[: len(have)]:
             severity = index.frameworks[build.framework].old_cudnn
@@ -85,6 +87,13 @@ def check_loads(
     elif wanted and num(library.version)[:2] < num(wanted)[: min(2, len(num(library.version)))]:
         severity = WARNING if several_gpus else NOTE
         yield issue("missing-library", severity, Reason.NCCL_OLD, subject=build, library=library)
+
+
+def _opens_any_release(build: Build, index: Index) -> bool:
+    """Paddle asks for libcudnn.so, with no version, and has been seen to train with cuDNN 8."""
+    module = index.frameworks[build.framework].module
+    ways = index.table(Loading, "loading")
+    return any(way.unversioned for way in ways if (way.module, way.os) == (module, build.os))
 
 
 def _check_toolkit_files(build: Build, cuda: str, index: Index) -> Iterator[Issue]:

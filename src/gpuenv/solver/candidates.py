@@ -136,9 +136,16 @@ def beside(framework: Build, companions: Sequence[Build]) -> list[Build]:
 
     def distance(companion: Build) -> tuple[bool, ...]:
         later = _days_between(framework, companion) > _SAME_ROUND_DAYS
-        return not meets(framework, companion), later, companion.origin != framework.origin
+        elsewhere = companion.origin != framework.origin and not companion.url
+        return not meets(framework, companion), later, elsewhere
 
-    return sorted(companions, key=distance)
+    def is_relic(companion: Build) -> bool:
+        """torchvision 0.2 takes any torch, and is no stand-in for a later one that is missing."""
+        takes_any = not any(one.specifier for one in required_by(companion))
+        return takes_any and _days_between(companion, framework) > _SAME_ROUND_DAYS
+
+    of_its_time = [companion for companion in companions if not is_relic(companion)]
+    return sorted(of_its_time or companions, key=distance)
 
 
 def _days_between(first: Build, second: Build) -> int:

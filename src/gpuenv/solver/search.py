@@ -172,12 +172,14 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
             return options_for(name, builds, self.case)
         for build in builds:
             if build.framework == self.case.index.frameworks[name].companion_of:
-                return candidates.beside(build, [b for b in self._builds(name) if meets(build, b)])
+                takes_any = self.unconfirmed or not build.confirmed
+                near = candidates.beside(build, self._builds(name))
+                return [b for b in near if meets(build, b) and (b.confirmed or takes_any)]
         return self._builds(name)
 
     def _builds(self, name: str) -> list[Build]:
         if name not in self.builds:
-            # A companion is as confirmed as its framework's build.
+            # A companion that nobody has seen can go with such a build of its framework.
             takes_any = self.unconfirmed or name in self.companions
             builds_of = candidates.matching_builds if takes_any else candidates.choosable_builds
             self.builds[name] = builds_of(name, self.case)
