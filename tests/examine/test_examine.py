@@ -6,9 +6,9 @@ import pytest
 from support.command import gpuenv
 from support.prefixes import Prefix, cudnn, library, toolkit, write
 
-from gpuenv.answers import check_prefix as examine
 from gpuenv.errors import InputError
 from gpuenv.index.load import shipped_index
+from gpuenv.mending.advice import check_environment as examine
 from gpuenv.model.machine import Gpu, Machine
 
 INDEX = shipped_index()
@@ -85,7 +85,8 @@ def test_a_whole_environment_is_ok_and_gives_its_versions(tmp_path):
 def test_the_gpu_is_judged_first(tmp_path):
     report = examine(tf114(tmp_path, cudnn_version=None).path, RTX3090, INDEX)
     assert report.status == "fails"
-    assert [finding.code for finding in report.findings] == ["arch-too-new", "missing-library"]
+    errors = [finding.code for finding in report.findings if finding.severity == "error"]
+    assert errors == ["arch-too-new", "missing-library"]
     assert any("tf==2.4" in " ".join(way.args) for way in report.alternatives)
 
 

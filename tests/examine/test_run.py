@@ -9,9 +9,9 @@ import pytest
 from proof import standin
 from support.prefixes import write
 
-from gpuenv.answers import check_prefix as examine
 from gpuenv.checking.prefix import running
 from gpuenv.index.load import shipped_index
+from gpuenv.mending.advice import check_environment as examine
 from gpuenv.model.machine import Gpu, Machine
 
 T4 = Machine(gpus=(Gpu("Tesla T4", "7.5"),), driver="580")

@@ -1,6 +1,5 @@
 """gpuenv check"""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +19,11 @@ def command(
     where: MachineFlags,
     prefix: Annotated[
         Path | None,
-        Option(metavar="DIR", help="A conda environment or venv. Default: the active one."),
+        Option(
+            metavar="DIR",
+            help="A conda environment, a venv or a Python. Default: the active one, or else the"
+            " Python on the path.",
+        ),
     ] = None,
     run: Annotated[
         bool, Option("--run", help="Also compute on the GPU there, and compare with the CPU.")
@@ -42,9 +45,6 @@ def command(
                 "--prefix and --run look at an environment: drop --framework and --from"
             )
         finish(answers.check(flags, machine, index, wanted.project), as_json)
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    if not prefix and not active:
-        raise InputError("no environment is active: give --prefix DIR, --from FILE or --framework")
     stated = {"--python": wanted.python, "--with": wanted.packages, "--cuda": wanted.cuda}
     stated |= {"--cudnn": wanted.cudnn, "--nccl": wanted.nccl}
     if unused := [flag for flag, value in stated.items() if value]:
@@ -52,5 +52,6 @@ def command(
             f"an environment is judged by what it holds: drop {listed(unused)}, "
             "or describe a stack with --framework"
         )
-    folder = prefix or Path(active or "")
-    finish(answers.check_prefix(folder, machine, index, run=run, strict=flags.strict), as_json)
+    from gpuenv.mending.advice import check_environment
+
+    finish(check_environment(prefix, machine, index, run=run, strict=flags.strict), as_json)

@@ -18,7 +18,7 @@ from gpuenv.version import __version__
 
 COMMANDS = (
     *("solve", "suggest", "check", "diagnose", "detect", "matrix"),
-    *("lock", "download", "install", "index"),
+    *("lock", "download", "install", "fix", "index"),
 )
 
 

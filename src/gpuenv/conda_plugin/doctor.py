@@ -4,8 +4,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from conda.base.constants import OK_MARK, X_MARK
-
 from gpuenv.answers import check_prefix
 from gpuenv.cli.terminal import say
 from gpuenv.conda_plugin.judging import faults
@@ -15,6 +13,7 @@ from gpuenv.index.load import load_index
 from gpuenv.model.issue import NOTE
 from gpuenv.text import command_line
 
+OK_MARK, X_MARK = "✅", "❌"  # conda has these from 26.1
 _HEADLINES = {
     "ok": f"{OK_MARK} Nothing stands in the way of the GPU stack.",
     "risky": f"{X_MARK} The GPU stack starts, but some of it is known to fail.",

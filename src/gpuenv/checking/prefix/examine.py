@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuenv.checking.check import case_for, check
 from gpuenv.checking.identify import identify_one
-from gpuenv.checking.prefix import libraries, versions
+from gpuenv.checking.prefix import driver, libraries, versions
+from gpuenv.checking.prefix.binaries import binaries_in
 from gpuenv.checking.prefix.environment import Environment
 from gpuenv.checking.prefix.installed import frameworks_in, loading_of
 from gpuenv.checking.prefix.running import run_in
@@ -17,6 +19,7 @@ from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import exactly
 from gpuenv.model.solution import Solution
 from gpuenv.rules.presence import beside_a_gpu_build
+from gpuenv.rules.stack import judge_binary
 from gpuenv.rules.verdict import DOUBTS, Verdict
 from gpuenv.text import listed
 
@@ -24,32 +27,63 @@ from gpuenv.text import listed
 def examine(
     prefix: Path, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
 ) -> Verdict:
+    return examined(Environment(prefix), machine, index, run=run, strict=strict).whole
+
+
+class Examination(NamedTuple):
+    environment: Environment
+    whole: Verdict
+    parts: Sequence[Verdict]  # one for each framework, with its companions
+
+
+def examined(
+    environment: Environment,
+    machine: Machine,
+    index: Index,
+    *,
+    run: bool = False,
+    strict: bool = False,
+) -> Examination:
     """Each framework is judged alone: two in one environment need not share a process."""
-    environment = Environment(prefix)
     if environment.windows != (machine.os == "windows"):
         machine = machine._replace(os="windows" if environment.windows else "linux")
     options = Manifest(strict=strict)
     packages = tuple(exactly(name, str(version)) for name, version in environment.versions.items())
     whole = Inventory((), environment.python, packages=packages, basis=Basis.INSTALLED)
+    stub = list(driver.check_stub(environment))
     verdicts = []
     for group in _with_companions(list(frameworks_in(environment, machine, index)), index):
         inventory = _followed(whole._replace(frameworks=group), environment, machine, index)
-        verdict = check(inventory, machine, index, options)
-        verdicts.append(_tried(verdict, environment) if run else verdict)
+        verdict = check(inventory, machine, index, options).adding(stub)
+        verdicts.append(_tried(verdict, environment) if run and not stub else verdict)
+    if any(verdict.solution for verdict in verdicts):
+        verdicts = [verdict if verdict.solution else _as_bystander(verdict) for verdict in verdicts]
+    case = case_for(whole, machine, index, options)
+    binaries = binaries_in(environment, index)
+    of_others = [found for binary in binaries for found in judge_binary(binary, case)]
     if verdicts:
-        return _merged(verdicts, whole, options)
+        merged = _merged(verdicts, whole._replace(binaries=binaries), options)
+        issues = by_cause([*merged.issues, *of_others])
+        return Examination(environment, merged._replace(issues=tuple(issues)), verdicts)
     titles = listed((one.title for one in index.main_frameworks.values() if one.packages), "or")
-    nothing = issue("no-build", NOTE, Reason.NO_FRAMEWORK, place=environment.prefix, titles=titles)
-    return Verdict(case_for(whole, machine, index, options), (nothing,))
+    place = environment.executable if environment.is_system else environment.prefix
+    nothing = issue("no-build", NOTE, Reason.NO_FRAMEWORK, place=place, titles=titles)
+    return Examination(environment, Verdict(case, (*by_cause(of_others), nothing)), ())
 
 
 def _with_companions(
     found: Sequence[PresentFramework], index: Index
 ) -> Iterator[tuple[PresentFramework, ...]]:
-    for main in found:
-        if (name := main.requirement.framework) in index.main_frameworks:
-            owners = ((one, index.frameworks[one.requirement.framework]) for one in found)
-            yield (main, *(one for one, framework in owners if framework.companion_of == name))
+    """A package goes with each framework that it builds on, or alone if that is none."""
+    records = {one: index.frameworks[one.requirement.framework] for one in found}
+    mains = {record.name for record in records.values()} & index.main_frameworks.keys()
+    for present, record in records.items():
+        if record.name in mains:
+            others = [one for one in found if records[one].companion_of == record.name]
+            others += [one for one in found if record.name in records[one].builds_on]
+            yield (present, *dict.fromkeys(others))
+        elif record.is_package and mains.isdisjoint(record.builds_on):
+            yield (present,)
 
 
 def _followed(
@@ -65,6 +99,8 @@ def _followed(
     if script := environment.opaque_script:
         doubt = issue("assumed", NOTE, Reason.OPAQUE_SCRIPT, script=environment.shown(script))
         return inventory._replace(remarks=(doubt,))
+    if not loading and index.frameworks[build.framework].is_package:
+        return inventory
     if not loading:
         doubt = issue("assumed", NOTE, Reason.LOADING_UNKNOWN, subject=build)
         return inventory._replace(remarks=(doubt,))
@@ -85,12 +121,16 @@ def _tried(verdict: Verdict, environment: Environment) -> Verdict:
     return verdict._replace(issues=(*kept, *outcome.issues))
 
 
+def _as_bystander(verdict: Verdict) -> Verdict:
+    return verdict._replace(issues=tuple(beside_a_gpu_build(verdict.issues, verdict.case)))
+
+
 def _merged(verdicts: Sequence[Verdict], whole: Inventory, options: Manifest) -> Verdict:
     builds = [build for one in verdicts if one.solution for build in one.solution.builds]
     issues: list[Issue] = []
     for verdict in verdicts:
-        case, is_aside = verdict.case, builds and not verdict.solution
-        issues += beside_a_gpu_build(verdict.issues, case) if is_aside else verdict.issues
+        case = verdict.case
+        issues += verdict.issues
         if verdict.solution or not builds:
             whole = whole._replace(frameworks=whole.frameworks + case.inventory.frameworks)
         whole = whole._replace(libraries=case.inventory.libraries + whole.libraries)

@@ -64,7 +64,7 @@ def _present(
     environment: Environment,
     index: Index,
 ) -> PresentFramework:
-    by_conda = _by_conda(name, environment)
+    by_conda = environment.is_condas(name)
     wanted = _requirement(framework, name, environment.versions[name], by_conda)
     facts = "\n".join(map(text_of, environment.find(*loading.facts))) if loading else ""
     stated = next(iter(_CUDA.findall(facts)), "")
@@ -97,13 +97,6 @@ def _requirement(
         origin="the environment",
         by_conda=by_conda,
     )
-
-
-def _by_conda(package: str, environment: Environment) -> bool:
-    """conda's channels compile their own builds, under the same version numbers as PyPI's."""
-    if installer := environment.record_of(package, "INSTALLER"):
-        return installer.strip() == "conda"
-    return not {package, f"py{package}"}.isdisjoint(environment.conda_packages)
 
 
 def _has_overwritten(twin: str, package: str, environment: Environment) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpuenv.checking.prefix.environment import Environment, text_of
+from gpuenv.checking.prefix.environment import TOOLKIT, Environment, text_of
 from gpuenv.checking.prefix.loader import Found, LinuxProcess, Process, WindowsProcess
 from gpuenv.checking.prefix.versions import family_of, stem_of
 from gpuenv.index.load import Index
@@ -119,7 +119,7 @@ def _copies(pattern: str, environment: Environment) -> list[Path]:
     """The environment's own files of a name, wherever packages put libraries."""
     if "/" in pattern or "**" in pattern or not pattern.strip("."):
         return []
-    folders = ("lib", "Library/bin", "bin")
+    folders = () if environment.is_system else ("lib", "Library/bin", "bin", f"{TOOLKIT}/lib")
     own = [path for f in folders for path in sorted(environment.prefix.glob(f"{f}/{pattern}"))]
     wheels = environment.find(
         *(f"{f}/{pattern}" for f in ("nvidia/*/lib", "nvidia/*/bin", "*/lib"))

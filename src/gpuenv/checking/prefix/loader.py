@@ -18,7 +18,7 @@ from gpuenv.errors import InputError
 
 MOST_LIBRARIES = 2000
 
-_SYSTEM = "the system's folders"
+SYSTEM = "the system's folders"
 _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
 
 
@@ -65,7 +65,7 @@ class WindowsProcess(Process):
         on_path = (entry.strip('"') for entry in variables.get("PATH", "").split(os.pathsep))
         places = (
             *_inside([self.environment.executable.parent], name, "Python's folder"),
-            *_inside(system, name, _SYSTEM),
+            *_inside(system, name, SYSTEM),
             *_inside(map(Path, filter(None, on_path)), name, "PATH"),
             *self._in_fallback(name),
         )
@@ -96,6 +96,10 @@ class LinuxProcess(Process):
         caller = self._objects.get(Path(os.path.realpath(opener))) if opener else None
         if loaded := self._search(name, caller or self._python, None):
             self._link(loaded)
+
+    def copies(self, name: str) -> list[Found]:
+        """Every file of a name that Python itself could get, in the order of the search."""
+        return list(self._places(name, self._python))
 
     def _link(self, first: _Object) -> None:
         queue = deque([first])
@@ -128,8 +132,8 @@ class LinuxProcess(Process):
         yield from _inside(_folders(listed, self._program), name, "LD_LIBRARY_PATH")
         if user:
             yield from _inside(_folders(user.links.runpath, user.path), name, "a RUNPATH")
-        yield from (Found(path, _SYSTEM) for path in system_cache().get(name, ()))
-        yield from _inside(map(Path, _DEFAULT_FOLDERS), name, _SYSTEM)
+        yield from (Found(path, SYSTEM) for path in system_cache().get(name, ()))
+        yield from _inside(map(Path, _DEFAULT_FOLDERS), name, SYSTEM)
         yield from self._in_fallback(name)
 
     def _read(self, path: Path, parent: _Object | None) -> _Object | None:

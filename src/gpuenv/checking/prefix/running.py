@@ -19,6 +19,7 @@ SCRIPT = Path(__file__).parent / "payload" / "exercise.py"
 
 _MARK = b"gpuenv-event "
 _TAIL = 2**20
+_QUOTED = 300  # characters of an error
 _OPERATIONS = {
     "matmul": "a matrix product",
     "convolution": "a convolution",
@@ -41,13 +42,16 @@ class Outcome(NamedTuple):
 
 def run_in(environment: Environment, module: str, installed: str) -> Outcome:
     """`installed` names the framework in messages."""
-    events = _events(environment, module)
+    events, output = _events(environment, module)
     on_gpu = any(event.gpu is not None and event.state == "right" for event in events)
-    return Outcome((*_failures(events, installed), *_summary(events, installed)), on_gpu)
+    failures = []
+    for found in _failures(_told_once(events), installed):
+        failures.append(found._replace(facts={**found.facts, "output": output}))
+    return Outcome((*failures, *_summary(events, installed)), on_gpu)
 
 
-def _events(environment: Environment, module: str) -> list[Event]:
-    """The last word on each step."""
+def _events(environment: Environment, module: str) -> tuple[list[Event], str]:
+    """The last word on each step, and all else that was printed, with each error in its place."""
     ending = ("failed", "")
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -72,17 +76,37 @@ def _events(environment: Environment, module: str) -> list[Event]:
         lines = [line for line in output.read().splitlines() if line.strip()]
 
     events = {("import", None): Event("import", None, "started", "")}
+    printed = []
     for line in lines:
-        with suppress(ValueError, TypeError):
+        try:
             (step, gpu), state, detail = json.loads(line.partition(_MARK)[2])
             events[step, gpu] = Event(step, gpu, state, detail)
+        except (ValueError, TypeError):
+            printed.append(line.decode(errors="replace"))
     state, detail = ending
     if lines and _MARK not in lines[-1]:
         detail += f" after: {lines[-1].decode(errors='replace').strip()}"
-    return [
+    ended = [
         event._replace(state=state, detail=detail) if event.state == "started" else event
         for event in events.values()
     ]
+    return ended, "\n".join(printed)
+
+
+def _told_once(events: list[Event]) -> list[list[Event]]:
+    """The events, with those together that failed in the same words."""
+    groups: dict[object, list[Event]] = {}
+    for event in events:
+        same = (str(event.detail)[:_QUOTED], event.gpu is None)
+        groups.setdefault(same if event.state == "failed" else event[:2], []).append(event)
+    return list(groups.values())
+
+
+def _doing(events: list[Event]) -> str:
+    names = {"import": "the import", "listing": "listing the GPUs", **_OPERATIONS}
+    steps = listed(dict.fromkeys(names.get(event.step, event.step) for event in events))
+    places = dict.fromkeys(_place(event.gpu) for event in events if event.step in _OPERATIONS)
+    return f"{steps} on {listed(places)}" if places else steps
 
 
 def _ended(status: int) -> str:
@@ -91,20 +115,18 @@ def _ended(status: int) -> str:
     return f"ended with status {status}"
 
 
-def _failures(events: list[Event], installed: str) -> Iterator[Issue]:
-    for event in events:
-        doing = {"import": "the import", "listing": "listing the GPUs"}.get(event.step)
-        doing = doing or f"{_OPERATIONS.get(event.step)} on {_place(event.gpu)}"
+def _failures(groups: list[list[Event]], installed: str) -> Iterator[Issue]:
+    for events in groups:
+        event, doing = events[0], _doing(events)
         if event.state == "failed" and "libcuda.so.1: cannot open" in str(event.detail):
             message = f"{installed} cannot even be imported without NVIDIA's driver, and there is"
             yield reported("not-run", NOTE, f"{message} none here. Nothing was tried.")
         elif event.state == "failed":
             # Some builds lack an operation on the CPU, which says nothing about the GPU.
             severity = WARNING if event.step in _OPERATIONS and event.gpu is None else ERROR
-            detail = str(event.detail)[:300].rstrip(".")
-            yield reported(
-                "run-failed", severity, f"With {installed}, {doing} fails: {one_line(detail)}."
-            )
+            detail = one_line(str(event.detail)[:_QUOTED].rstrip("."))
+            verb = "fail" if any(other.step != event.step for other in events) else "fails"
+            yield reported("run-failed", severity, f"With {installed}, {doing} {verb}: {detail}.")
         elif event.state == "late":
             message = f"With {installed}, {doing} had not ended after {TIME_LIMIT} seconds."
             yield reported("run-failed", WARNING, message)

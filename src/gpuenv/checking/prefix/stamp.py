@@ -7,6 +7,8 @@ from gpuenv.errors import InputError
 # Written before anything else. It holds UNFINISHED until the end, and then the lock's digest.
 STAMP = ".gpuenv"
 UNFINISHED = "unfinished"
+# Each `fix` keeps what it replaced in a numbered folder here, which holds UNFINISHED until the end.
+FIXES = ".gpuenv-fix"
 
 
 def stamp_of(prefix: Path) -> str | None:
@@ -22,4 +24,9 @@ def check_finished(prefix: Path) -> None:
         raise InputError(
             f"the installation in {prefix} has not finished. Unless gpuenv is still working on "
             "it, run `gpuenv install` again."
+        )
+    if any(prefix.glob(f"{FIXES}/[0-9]*/{UNFINISHED}")):
+        raise InputError(
+            f"a fix of {prefix} has not finished. Unless gpuenv is still working on it, run "
+            "`gpuenv fix` again."
         )

@@ -14,6 +14,7 @@ import os
 import re
 import struct
 import sys
+import traceback
 
 MARK = "gpuenv-event "
 TOLERANCE = 0.02  # of the largest value: GPUs may round products to 10 bits (TF32)
@@ -286,6 +287,7 @@ def attempt(step, function, *arguments):
     try:
         return function(*arguments)
     except Exception as error:
+        traceback.print_exc()
         tell(step, "failed", "%s: %s" % (type(error).__name__, cause_of(error)))
         return None
 

@@ -1,0 +1,129 @@
+"""gpuenv fix"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from gpuenv.cli.flags import JsonFlag, MachineFlags, takes_flags
+from gpuenv.cli.lock import pasted
+from gpuenv.cli.render import EXIT_CODES, show, show_findings
+from gpuenv.cli.terminal import say
+from gpuenv.index.load import load_index
+from gpuenv.model.report import Report
+
+if TYPE_CHECKING:
+    from gpuenv.fixing.job import Outcome
+    from gpuenv.fixing.resolving import Changes
+    from gpuenv.mending.plan import Plan
+
+
+@takes_flags
+def command(
+    where: MachineFlags,
+    prefix: Annotated[
+        Path | None,
+        Option("--prefix", "-p", metavar="DIR", help="The environment. Default: as for check."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Do not ask, unless the framework's API would change.")
+    ] = False,
+    undo: Annotated[bool, Option("--undo", help="Take back the last fix.")] = False,
+    run: Annotated[
+        bool, Option("--run", help="Keep the result only if it passes `check --run`.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Mend a conda environment or a venv in place, by the smallest change.
+
+    \b
+      gpuenv fix
+      gpuenv fix --prefix ./env --dry-run
+      gpuenv fix --prefix ./env --undo
+    """
+    from gpuenv.checking.prefix.layout import usual_environment
+    from gpuenv.cli.transfers import workspace
+    from gpuenv.fixing import job as fixing
+    from gpuenv.installing.job import as_host
+
+    def is_wanted(report: Report, plan: "Plan", changes: "Changes") -> bool:
+        _show_changes(report, plan, changes)
+        return (yes and not plan.moves) or (not yes and _agrees())
+
+    path = prefix or usual_environment()
+    job = fixing.Job(path, as_host(where.load()), load_index(), dry_run, run)
+    with workspace() as work:
+        outcome = fixing.undo(job, work) if undo else fixing.fix(job, work, is_wanted)
+    if as_json or outcome.ending is not fixing.Ending.DECLINED:
+        show(outcome.report, as_json)
+    _say_ending(outcome, path, yes)
+    is_done = outcome.ending in (fixing.Ending.SHOWN, fixing.Ending.UNDONE)
+    raise Exit(0 if is_done else EXIT_CODES[outcome.report.status])
+
+
+def _show_changes(report: Report, plan: "Plan", changes: "Changes") -> None:
+    show_findings([finding for finding in report.findings if finding.severity != "note"])
+    say(f"\nThe plan for {plan.environment.prefix}:")
+    for row in _rows(plan, changes):
+        say(f"  {row}", hanging=9)
+    for sentence in (*plan.moves, *changes.unmet):
+        say(f"warning: {sentence}", hanging=2)
+    say()
+
+
+def _rows(plan: "Plan", changes: "Changes") -> Iterator[str]:
+    environment = plan.environment
+    by_conda = {name: environment.conda_version(name) for name in changes.conda_out}
+    by_pip = {name: str(environment.versions[name]) for name in changes.pip_out}
+    sides = (("conda", by_conda, changes.conda_in), ("pip", by_pip, changes.pip_in))
+    for installer, going, packages in sides:
+        coming = {package.name: package.version for package in packages}
+        for name in sorted({*going, *coming}):
+            old, new = going.get(name) or "none", coming.get(name, "none")
+            yield f"{installer:6} {name} {old} → {new}"
+    for name, values in plan.variables.items():
+        yield from (f"set    {name}: {value} first, on activation" for value in values)
+
+
+def _agrees() -> bool:
+    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        say()
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _say_ending(outcome: "Outcome", path: Path, yes: bool) -> None:
+    from gpuenv.checking.prefix.stamp import FIXES
+    from gpuenv.fixing.job import Ending, why_not_ours
+
+    ending, plan = outcome.ending, outcome.plan
+    if ending is not Ending.DECLINED:
+        say()
+    if ending is Ending.UNDONE:
+        say("The last fix is undone. If the environment is active, activate it again.")
+    elif plan is None:
+        say("The last fix can be undone. Nothing was changed.")
+    elif ending is Ending.NO_PLAN and outcome.report.status == "ok":
+        say("There is nothing to fix.")
+    elif ending is Ending.NO_PLAN:
+        say("gpuenv knows no change to this environment that would help, and made none.")
+    elif ending is Ending.NOT_OURS:
+        prefix = plan.environment.prefix
+        say(f"Nothing was changed: {prefix} {why_not_ours(prefix)}. The commands above mend it.")
+    elif ending is Ending.DECLINED and yes:
+        say("Nothing was changed. --yes takes no change of API: run it without, and answer y.")
+    elif ending in (Ending.DECLINED, Ending.SHOWN):
+        say("Nothing was changed.")
+    elif ending is Ending.ACTIVATE_AGAIN:
+        say("The environment is mended already, but this shell predates that: activate it again.")
+    elif outcome.attempt:
+        say("The change did not mend it, so the environment is as it was. With the change:")
+        show_findings([found for found in outcome.attempt.findings if found.severity != "note"])
+    else:
+        again = " Activate the environment again before you use it." if plan.variables else ""
+        say(f"Fixed.{again} The old files stay in {FIXES} there, for:")
+        say(f"    {pasted('gpuenv', 'fix', '--undo', '--prefix', path)}")

@@ -1,0 +1,1 @@
+"""Carrying out a plan of gpuenv.mending in an existing environment, and undoing it."""

@@ -1,0 +1,172 @@
+"""`gpuenv fix`, from examining an environment to examining it again."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuenv.checking.prefix import layout
+from gpuenv.checking.prefix.environment import Environment
+from gpuenv.checking.prefix.examine import Examination, examined
+from gpuenv.checking.prefix.stamp import FIXES
+from gpuenv.errors import InputError
+from gpuenv.fixing import activation, staging
+from gpuenv.fixing.resolving import Changes, resolve
+from gpuenv.fixing.swap import Fix, Fixes
+from gpuenv.index.load import Index
+from gpuenv.installing.change import reserved
+from gpuenv.installing.prefix import WINDOWS
+from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.workspace import Workspace, on_disk
+from gpuenv.machine.host import host_arch, host_glibc
+from gpuenv.mending.advice import advised, examine_for_use
+from gpuenv.mending.plan import Plan
+from gpuenv.mending.planning import faults_in, plan_for, plan_search_path
+from gpuenv.model.issue import ERROR
+from gpuenv.model.machine import Machine
+from gpuenv.model.report import Report
+from gpuenv.reporting.reports import report_of
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    machine: Machine
+    index: Index
+    dry_run: bool = False
+    run: bool = False  # compute with the result, too
+
+
+class Ending(Enum):
+    NO_PLAN = auto()
+    SHOWN = auto()  # a dry run
+    NOT_OURS = auto()  # only the commands are given
+    DECLINED = auto()
+    ACTIVATE_AGAIN = auto()  # an earlier fix has done it all
+    FIXED = auto()
+    RESTORED = auto()  # the result was no better
+    UNDONE = auto()
+
+
+class Outcome(NamedTuple):
+    ending: Ending
+    report: Report  # on the environment as it is left
+    plan: Plan | None = None
+    attempt: Report | None = None  # on a result that was taken back
+
+
+Asking = Callable[[Report, Plan, Changes], bool]
+
+
+class _NoBetter(Exception):
+    def __init__(self, result: Examination) -> None:
+        self.result = result
+
+
+def fix(job: Job, work: Workspace, is_wanted: Asking) -> Outcome:
+    """`is_wanted` is asked before anything is downloaded."""
+    prefix = layout.locate(job.path)[0]
+    if job.dry_run or why_not_ours(prefix):
+        report, plan = _examine(job)[1:]
+        ending = Ending.SHOWN if job.dry_run else Ending.NOT_OURS
+        return Outcome(Ending.NO_PLAN if plan.is_empty else ending, report, plan)
+    with reserved(prefix, work.progress), on_disk(f"change {prefix}"):
+        fixes = Fixes(prefix, work.progress)
+        fixes.recover()
+        before, report, plan = _examine(job)
+        if plan.is_empty:
+            return Outcome(Ending.NO_PLAN, report, plan)
+        if plan.environment.is_active and activation.is_written(plan):
+            return Outcome(Ending.ACTIVATE_AGAIN, report_of(_result(job, plan).whole), plan)
+        changes = _resolved(job, plan, before, work)
+        if not is_wanted(report, plan, changes):
+            return Outcome(Ending.DECLINED, report, plan)
+        try:
+            with fixes.changing() as change:
+                result = _carry_out(job, plan, changes, change, work)
+                if not _is_better(result, before, plan):
+                    raise _NoBetter(result)
+        except _NoBetter as failure:
+            attempt = report_of(failure.result.whole)
+            return Outcome(Ending.RESTORED, report_of(before.whole), plan, attempt)
+    return Outcome(Ending.FIXED, report_of(result.whole), plan)
+
+
+def undo(job: Job, work: Workspace) -> Outcome:
+    prefix = layout.locate(job.path)[0]
+    fixes = Fixes(prefix, work.progress)
+    if not (prefix / FIXES).is_dir():
+        raise InputError(f"{prefix} has no fix to undo")
+    if job.dry_run:
+        fixes.check_undoable()
+        return Outcome(Ending.SHOWN, _examine(job)[1])
+    with reserved(prefix, work.progress), on_disk(f"restore {prefix}"):
+        if not fixes.recover():
+            fixes.undo_last()
+        return Outcome(Ending.UNDONE, report_of(_examine(job)[0].whole))
+
+
+def why_not_ours(prefix: Path) -> str | None:
+    """The reason, if gpuenv may not change this environment itself."""
+    if not (prefix / "conda-meta").is_dir() and not (prefix / "pyvenv.cfg").is_file():
+        return "is no conda environment or venv, so the system or an application manages it"
+    if any((prefix / name).is_file() for name in ("python.exe", "Scripts/python.exe")) != WINDOWS:
+        return "is for another operating system"
+    return None if os.access(prefix, os.W_OK) else "is read-only for you"
+
+
+def _examine(job: Job) -> tuple[Examination, Report, Plan]:
+    examination = examine_for_use(Environment(job.path), job.machine, job.index, run=False)
+    plan = plan_for(examination)
+    return examination, advised(examination, plan), plan
+
+
+def _resolved(job: Job, plan: Plan, before: Examination, work: Workspace) -> Changes:
+    """The packages are for this host, whichever GPU the flags describe."""
+    machine = before.whole.case.machine
+    machine = machine._replace(arch=host_arch(), glibc=machine.glibc or host_glibc())
+    try:
+        return resolve(plan, machine, job.index, work)
+    except Conflict as conflict:
+        message = f"nothing was changed, since the plan does not resolve. {conflict.side} says:"
+        raise Conflict(f"{message}\n{conflict}", conflict.side) from None
+
+
+def _carry_out(job: Job, plan: Plan, changes: Changes, change: Fix, work: Workspace) -> Examination:
+    outgoing = staging.outgoing_files(plan, changes)
+    staging.stage(plan, changes, change.new, change.scratch, work)
+    activation.stage(plan, change.new)
+    work.progress.step(f"Changing {plan.environment.prefix}")
+    change.swap(outgoing)
+    # Whether the user's search path hides the new libraries shows only now that they are there.
+    later = Plan(Environment(job.path, being_changed=True))
+    plan_search_path(later, examined(_as_activated(job, plan), job.machine, job.index))
+    if later.variables:
+        activation.stage(later, change.new)
+        change.swap()
+        for name, values in later.variables.items():
+            plan.variables[name] = [*values, *plan.variables.get(name, ())]
+    return _result(job, plan)
+
+
+def _as_activated(job: Job, plan: Plan) -> Environment:
+    """The shell of an active environment has not run the new activation yet."""
+    environment = Environment(job.path, being_changed=True)
+    return plan.activated(environment) if environment.is_active else environment
+
+
+def _result(job: Job, plan: Plan) -> Examination:
+    return examine_for_use(_as_activated(job, plan), job.machine, job.index, run=job.run)
+
+
+def _is_better(result: Examination, before: Examination, plan: Plan) -> bool:
+    """Some fault has gone, and no error is left but those that the plan said it would leave."""
+    expected = {fault.code for fault in plan.unmended}
+    if any(one.severity == ERROR and one.code not in expected for one in result.whole.issues):
+        return False
+    were = {fault[:3] for fault in faults_in(before.whole.issues)}
+    are = {fault[:3] for fault in faults_in(result.whole.issues)}
+    fewer = len(faults_in(result.whole.issues)) < len(faults_in(before.whole.issues))
+    return fewer or bool(were - are)

@@ -1,0 +1,193 @@
+"""The exact packages that a plan comes to. The resolvers are told to leave all others alone."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpuenv.checking import conda as conda_names
+from gpuenv.checking.prefix import records
+from gpuenv.checking.prefix.environment import text_of
+from gpuenv.formats.lock import CondaPackage, Package
+from gpuenv.index.load import Index
+from gpuenv.locking import conda, pypi
+from gpuenv.locking.conflict import Conflict
+from gpuenv.locking.wheels import WheelTarget
+from gpuenv.locking.workspace import Workspace
+from gpuenv.mending.commands import CHANNEL
+from gpuenv.mending.plan import Plan
+from gpuenv.model.machine import Machine
+from gpuenv.model.requirement import CondaSpec, Requirement, admits, holds, name_of, parse
+from gpuenv.rules.driver import ceiling
+
+_OF_CUDA = ("cuda", "cudnn", "nccl", "part")
+_SOLVERS_FIELDS = ("name", "version", "build", "build_number", "constrains")
+
+
+class Changes(NamedTuple):
+    """Whatever is installed under the name of a package that comes goes too."""
+
+    conda_in: tuple[CondaPackage, ...] = ()
+    conda_out: tuple[str, ...] = ()
+    pip_in: tuple[Package, ...] = ()
+    pip_out: tuple[str, ...] = ()
+    python: CondaPackage | None = None  # to link beside packages that are for any Python
+    unmet: tuple[str, ...] = ()  # what packages that stay require and will not have, as sentences
+
+
+def resolve(plan: Plan, machine: Machine, index: Index, work: Workspace) -> Changes:
+    """Raises Conflict if the plan's packages cannot be installed beside the others."""
+    changes = Changes(conda_out=tuple(plan.conda_remove), pip_out=tuple(plan.pip_remove))
+    if plan.conda:
+        work.progress.step("Resolving the conda packages")
+        changes = _with_conda(changes, plan, machine, index, work)
+    if plan.pip:
+        work.progress.step("Resolving the Python packages")
+        changes = _with_pip(changes, plan, machine, work)
+    return changes._replace(unmet=tuple(_unmet(changes, plan, machine)))
+
+
+def _with_conda(
+    changes: Changes, plan: Plan, machine: Machine, index: Index, work: Workspace
+) -> Changes:
+    """The installed packages are offered as a channel of their own, wherever they came from."""
+    installed = {name: one for name, (_, one) in records.conda_records(plan.conda_prefix).items()}
+    installed = {name: record for name, record in installed.items() if "version" in record}
+    pinned = {pin.name for pin in plan.conda}
+    staying = {name: one for name, one in installed.items() if name not in plan.conda_remove}
+    asked = staying.keys() - pinned
+    python = [f"python =={staying['python']['version']}"] if "python" in staying else []
+    with work.scratch() as folder:
+        present = _as_channel(staying, pinned, folder, machine.conda_platform)
+        channels = (folder.as_uri(), CHANNEL)
+        cuda = ceiling(machine, index) or list(index.toolkits)[-1]
+        while True:
+            specs = (*(pin.spec for pin in plan.conda), *python, *sorted(asked))
+            request = conda.CondaRequest(specs, channels, machine, cuda, _pins_of(plan), present)
+            try:
+                solved = conda.resolve(request, work)
+                break
+            except Conflict as conflict:
+                spare = {n for n in asked if conflict.mentions(n) and _is_spare(n, pinned, index)}
+                if not spare:
+                    raise
+                asked -= spare
+    coming = [package for package in solved if not _is_installed(package, staying, folder)]
+    going = installed.keys() - {package.name for package in solved if package not in coming}
+    changes = changes._replace(conda_in=tuple(coming), conda_out=tuple(sorted(going)))
+    if conda.python_packages([package for package in coming if "/noarch/" in package.url]):
+        series = f"python {plan.environment.python}.*"
+        alone = conda.resolve(conda.CondaRequest((series,), (CHANNEL,), machine, cuda), work)
+        changes = changes._replace(python=next(one for one in alone if one.name == "python"))
+    return changes
+
+
+def _as_channel(
+    installed: Mapping[str, dict[str, Any]], pinned: set[str], folder: Path, platform: str
+) -> tuple[CondaPackage, ...]:
+    """What a package lacks already is no reason to install anything."""
+    listing, packages = {}, []
+    hashes = {"sha256": "0" * 64, "md5": "0" * 32}  # none of these is ever downloaded
+    for name, record in installed.items():
+        depends = [d for d in record.get("depends", ()) if d.split()[0] in {*installed, *pinned}]
+        filename = f"{name}-0-0.conda"
+        listing[filename] = {field: record[field] for field in _SOLVERS_FIELDS if field in record}
+        listing[filename] |= {"depends": depends, "subdir": platform, **hashes}
+        url = (folder / platform / filename).as_uri()
+        packages.append(CondaPackage.model_validate({**listing[filename], "url": url}))
+    for subdir, content in ((platform, listing), ("noarch", {})):
+        (folder / subdir).mkdir()
+        document = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": content}
+        (folder / subdir / "repodata.json").write_text(json.dumps(document))
+    return tuple(packages)
+
+
+def _pins_of(plan: Plan) -> tuple[str, ...]:
+    """What the user holds in place with conda's own file."""
+    lines = text_of(plan.conda_prefix / "conda-meta/pinned").splitlines()
+    return tuple(line.strip() for line in lines if line.strip() and not line.startswith("#"))
+
+
+def _is_spare(name: str, pinned: set[str], index: Index) -> bool:
+    """A part of the toolkit that is being replaced, or the other half of Anaconda's numpy."""
+    role = conda_names.meaning(CondaSpec(name), index).role
+    return role in _OF_CUDA or name.removesuffix("-base") in pinned
+
+
+def _is_installed(package: CondaPackage, installed: Mapping[str, Any], channel: Path) -> bool:
+    same_file = installed.get(package.name, {}).get("sha256") == package.sha256
+    return same_file or package.url.startswith(channel.as_uri())
+
+
+def _with_pip(changes: Changes, plan: Plan, machine: Machine, work: Workspace) -> Changes:
+    """Each installed package stands as it is, until a conflict names it."""
+    environment = plan.environment
+    staying = _versions_after(changes, plan)
+    asked = {name_of(pin.name) for pin in plan.pip}
+    held = {name: number for name, number in staying.items() if name not in asked}
+    builds = [parse(pin.spec) for pin in plan.pip if pin.role == "framework"]
+    # ==2.1.0 would admit 2.1.0+cpu from any other index.
+    limits = [*plan.limits, *(f"{one.name}==={one.exact}" for one in builds if one.exact)]
+    needs = [(by, need) for by, need in _requirements(held, plan, machine) if need.specifier]
+    python = environment.conda_version("python") or f"{environment.python}.99"
+    request = pypi.PipRequest(
+        tuple(pin.spec for pin in plan.pip),
+        WheelTarget(machine, python),
+        indexes=tuple(plan.index_urls),
+        find_links=tuple(plan.find_links),
+        prefer=staying,
+    )
+    while True:
+        wishes = [f"{n.name}{n.specifier}" for by, n in needs if by in held and n.name not in held]
+        request = request._replace(
+            constraints=(*(one for one in limits if name_of(one) not in held), *wishes),
+            provided=plan.stand_ins | held,
+        )
+        try:
+            solved = pypi.resolve(request, work).packages
+            break
+        except Conflict as conflict:
+            if in_the_way := [n for n in held.keys() - plan.kept if conflict.mentions(n)]:
+                held = {name: number for name, number in held.items() if name not in in_the_way}
+            elif yielding := [one for one in needs if conflict.mentions(one[1].name)]:
+                needs = [one for one in needs if one not in yielding]
+            else:
+                raise
+    coming = [one for one in solved if staying.get(one.name) != one.version]
+    replaced = {package.name for package in coming} & environment.distributions.keys()
+    condas = {name for name in replaced if environment.is_condas(name)}
+    return changes._replace(
+        pip_in=tuple(coming),
+        pip_out=tuple(sorted({*changes.pip_out, *replaced})),
+        conda_out=tuple(sorted({*changes.conda_out, *(condas & {*environment.conda_packages})})),
+    )
+
+
+def _versions_after(changes: Changes, plan: Plan) -> dict[str, str]:
+    """The Python packages that the environment has after these changes."""
+    environment = plan.environment
+    gone = {*changes.pip_out, *changes.conda_out}
+    gone |= {name.removeprefix("py") for name in changes.conda_out}
+    versions = {n: str(number) for n, number in environment.versions.items() if n not in gone}
+    versions |= conda.python_packages(changes.conda_in)
+    return versions | {package.name: package.version for package in changes.pip_in}
+
+
+def _requirements(
+    packages: Mapping[str, str], plan: Plan, machine: Machine
+) -> Iterator[tuple[str, Requirement]]:
+    """Of those that are installed in these very versions."""
+    environment = plan.environment
+    for name, number in packages.items():
+        if str(environment.versions.get(name)) == number:
+            for need in records.requirements(environment, name):
+                if not need.url and holds(need.marker, machine, environment.python):
+                    yield name, need
+
+
+def _unmet(changes: Changes, plan: Plan, machine: Machine) -> Iterator[str]:
+    after, before = _versions_after(changes, plan), plan.environment.versions
+    for name, need in _requirements(after, plan, machine):
+        number = after.get(need.name)
+        if number and number != str(before.get(need.name)) and not admits(need.specifier, number):
+            yield f"{name} {after[name]} asks for {need.name}{need.specifier}, and gets {number}."

@@ -1,0 +1,227 @@
+"""Exchanging some of an environment's files for staged ones, so that it can always be undone.
+
+Nothing is deleted: what makes way is moved into the fix's numbered folder. Every step is a rename,
+and can be cut short and run again. While that folder holds UNFINISHED, `check` refuses the prefix.
+"""
+
+import glob
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from gpuenv.checking.prefix.stamp import FIXES, UNFINISHED
+from gpuenv.errors import InputError, OutsideError
+from gpuenv.files import write_atomic
+from gpuenv.installing import trees
+from gpuenv.installing.change import KEPT
+from gpuenv.locking.workspace import Progress
+from gpuenv.text import few
+
+_RECORDS = (
+    "conda-meta/*-*-*.json",
+    "lib*/python*/site-packages/*-info",
+    "Lib/site-packages/*-info",
+)
+
+
+class Fixes:
+    """The fixes of one prefix, which must be reserved."""
+
+    def __init__(self, prefix: Path, progress: Progress) -> None:
+        self._prefix, self._progress = prefix, progress
+        self._folder = prefix / FIXES
+        self._scratch = self._folder / "scratch"
+
+    def recover(self) -> bool:
+        """Undo a fix that was killed, or finish undoing one. Whether there was one."""
+        trees.remove(self._scratch)  # first, since the disk may be full
+        unfinished = [fix for fix in self._done() if (fix / UNFINISHED).exists()]
+        for fix in reversed(unfinished):
+            self._progress.step(f"Restoring {self._prefix} to its state before an unfinished fix")
+            self._undo(fix)
+        with suppress(OSError):
+            self._folder.rmdir()
+        return bool(unfinished)
+
+    @contextmanager
+    def changing(self) -> Iterator["Fix"]:
+        """After a failure in the context, the prefix is as it was before it."""
+        number = max((int(fix.name) for fix in self._done()), default=0) + 1
+        fix = Fix(self._prefix, self._folder / str(number), self._scratch)
+        try:
+            fix.new.mkdir(parents=True)
+            yield fix
+        except BaseException:
+            with suppress(OSError, OutsideError):  # the next run tries again, and says why not
+                trees.remove(self._scratch)
+                if fix.folder.exists():
+                    self._undo(fix.folder)
+                self._folder.rmdir()
+            raise
+        (fix.folder / UNFINISHED).unlink()
+        trees.remove(self._scratch)
+
+    def check_undoable(self) -> None:
+        """After other installs, the old files could end up beside newer ones of their package."""
+        if not self._done():
+            raise InputError(f"{self._prefix} has no fix to undo")
+        fix = self._done()[-1]
+        now, left = _packages(self._prefix), _read(fix / "packages.json")
+        if changed := sorted(name for name in left if now.get(name, []) != left[name]):
+            raise InputError(
+                f"the last fix cannot be undone, since {few(changed)} changed after it. "
+                f"The files that it replaced are in {fix}."
+            )
+
+    def undo_last(self) -> None:
+        self.check_undoable()
+        fix = self._done()[-1]
+        (fix / UNFINISHED).touch()
+        self._undo(fix)
+        with suppress(OSError):
+            self._folder.rmdir()
+
+    def _done(self) -> list[Path]:
+        numbered = (path for path in self._folder.glob("*") if path.name.isdecimal())
+        return sorted(numbered, key=lambda path: int(path.name))
+
+    def _undo(self, fix: Path) -> None:
+        for swap in reversed(_swaps(fix)):
+            if (swap / "journal.json").exists():
+                self._remove_new_files(_journal(swap))
+                (swap / "journal.json").unlink()
+            for name in list(trees.files_under(swap / "old")):
+                if in_the_way := trees.obstacle(self._prefix, name):
+                    self._keep(in_the_way)
+                trees.move(name, swap / "old", self._prefix)
+        fix.rename(self._scratch)
+        trees.remove(self._scratch)
+
+    def _remove_new_files(self, journal: dict[str, list[int]]) -> None:
+        for name, mark in journal.items():
+            path = self._prefix / name
+            if not os.path.lexists(path):
+                continue
+            for compiled in _bytecode_of(path):
+                compiled.unlink()
+            if _mark_of(path) == mark or path.suffix == ".pyc":
+                path.unlink()
+            else:
+                self._keep(name)
+        caches = (f"{Path(name).parent}/__pycache__/x" for name in journal if name.endswith(".py"))
+        trees.prune(self._prefix, [*journal, *caches])
+
+    def _keep(self, name: str) -> None:
+        """Save a file that somebody has written since the fix."""
+        if trees.is_folder(self._prefix / name) and not any(trees.files_under(self._prefix / name)):
+            trees.remove(self._prefix / name)
+            return
+        number = 1
+        while trees.obstacle(self._prefix, f"{KEPT}-{number}/{name}"):
+            number += 1
+        kept = self._prefix / f"{KEPT}-{number}"
+        trees.move(name, self._prefix, kept)
+        self._progress.step(f"{name} was changed after the fix. That version is now in {kept}.")
+
+
+class Fix:
+    """One fix in the making. Stage files in `new`, and `swap` them in, once or several times."""
+
+    def __init__(self, prefix: Path, folder: Path, scratch: Path) -> None:
+        self._prefix, self.folder, self.scratch = prefix, folder, scratch
+        self.new = scratch / "new"
+        self._real_folder = cache(os.path.realpath)
+        self._touched: set[str] = set()
+
+    def swap(self, outgoing: Iterable[Path] = ()) -> None:
+        self._touched.update(_packages(self.new))
+        incoming = {self._name_of(self._prefix / n): n for n in trees.files_under(self.new)}
+        leaving: set[str] = set()
+        for path in outgoing:
+            if self._is_inside(path) and os.path.lexists(path) and not trees.is_folder(path):
+                leaving.update(map(self._name_of, (path, *_bytecode_of(path))))
+        if not self.folder.exists():
+            (self.scratch / "fix").mkdir()
+            (self.scratch / "fix" / UNFINISHED).touch()
+            (self.scratch / "fix").rename(self.folder)
+        swap = self.folder / str(len(_swaps(self.folder)))
+        (swap / "old").mkdir(parents=True)
+        for name in sorted(leaving):
+            trees.move(name, self._prefix, swap / "old")
+        trees.prune(self._prefix, leaving)
+        for name in incoming:
+            if in_the_way := trees.obstacle(self._prefix, name):
+                trees.move(in_the_way, self._prefix, swap / "old")
+        marks = {name: _mark_of(self.new / staged) for name, staged in incoming.items()}
+        write_atomic(swap / "journal.json", json.dumps(marks))
+        for name, staged in incoming.items():
+            (self._prefix / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.new / staged).rename(self._prefix / name)
+        self._touched.update(_packages(swap / "old"))
+        now = _packages(self._prefix)
+        left = {name: now.get(name, []) for name in self._touched}
+        write_atomic(self.folder / "packages.json", json.dumps(left))
+
+    def _is_inside(self, path: Path) -> bool:
+        return Path(self._real_folder(path.parent)).is_relative_to(self._prefix)
+
+    def _name_of(self, path: Path) -> str:
+        """From the prefix, by way of no link. A venv's lib64 is one."""
+        if not self._is_inside(path):
+            raise InputError(
+                f"a link leads {path.parent} out of the environment, so it is left alone"
+            )
+        real = Path(self._real_folder(path.parent), path.name)
+        return real.relative_to(self._prefix).as_posix()
+
+
+def _swaps(fix: Path) -> list[Path]:
+    return sorted(fix.glob("[0-9]"))
+
+
+def _journal(swap: Path) -> dict[str, list[int]]:
+    """The files that came, which is written when all those in their way have left."""
+    journal = _read(swap / "journal.json")
+    if any(Path(name).is_absolute() or ".." in Path(name).parts for name in journal):
+        raise OutsideError(f"{swap / 'journal.json'} is damaged")
+    return journal
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise OutsideError(f"{path} is damaged. The earlier files are in {path.parent}.") from None
+
+
+def _mark_of(path: Path) -> list[int]:
+    """What an edit changes, and a rename does not."""
+    status = path.lstat()
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _bytecode_of(path: Path) -> list[Path]:
+    folder = path.parent / "__pycache__"
+    if path.suffix != ".py" or not trees.is_folder(folder):
+        return []
+    return list(folder.glob(f"{glob.escape(path.stem)}.*.pyc"))
+
+
+def _packages(root: Path) -> dict[str, list[str]]:
+    """The names of the installers' records, by package."""
+    found: dict[str, set[str]] = {}
+    for pattern in _RECORDS:
+        for path in root.glob(pattern):
+            found.setdefault(_name_of_record(path), set()).add(path.name)
+    return {name: sorted(records) for name, records in found.items()}
+
+
+def _name_of_record(path: Path) -> str:
+    is_condas = path.suffix == ".json"
+    return canonicalize_name(path.name.rsplit("-", 2)[0] if is_condas else path.name.split("-")[0])

@@ -1,0 +1,1 @@
+"""The smallest change that mends an installed environment, worked out with no network."""

@@ -1,0 +1,121 @@
+"""The report on an environment, which ends with the plan that mends it."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import Path
+
+from gpuenv.checking.check import check_manifest
+from gpuenv.checking.prefix.driver import check_visible
+from gpuenv.checking.prefix.environment import Environment
+from gpuenv.checking.prefix.examine import Examination, examined
+from gpuenv.checking.prefix.layout import usual_environment
+from gpuenv.index.load import Index
+from gpuenv.mending.commands import commands_of
+from gpuenv.mending.packages import OF_THE_BUILD
+from gpuenv.mending.plan import Plan
+from gpuenv.mending.planning import plan_for
+from gpuenv.model.inventory import Inventory
+from gpuenv.model.issue import by_cause
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+from gpuenv.model.report import Alternative, Report
+from gpuenv.model.requirement import name_of
+from gpuenv.reporting.alternatives import alternatives
+from gpuenv.reporting.commands import to_args
+from gpuenv.reporting.reports import report_of
+from gpuenv.rules.case import Case
+from gpuenv.specs import make_manifest
+from gpuenv.text import few, listed
+
+_KEEP_THE_CODE = ("build", "minor-compat", "python", "fork")
+
+
+def check_environment(
+    path: Path | None, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
+) -> Report:
+    """With no path, the active environment, or else the Python on the path."""
+    environment = Environment(path or usual_environment())
+    examination = examine_for_use(environment, machine, index, run=run, strict=strict)
+    return advised(examination, plan_for(examination))
+
+
+def examine_for_use(
+    environment: Environment, machine: Machine, index: Index, *, run: bool, strict: bool = False
+) -> Examination:
+    """Besides what the environment holds, whether a program that starts now would get a GPU."""
+    examination = examined(environment, machine, index, run=run, strict=strict)
+    hidden = list(check_visible(environment, machine)) if examination.parts else []
+    issues = tuple(by_cause([*hidden, *examination.whole.issues]))
+    return examination._replace(whole=examination.whole._replace(issues=issues))
+
+
+def advised(examination: Examination, plan: Plan) -> Report:
+    report = report_of(examination.whole)
+    ways = []
+    is_of_the_build = report.status == "fails" and report.findings[0].code in OF_THE_BUILD
+    if is_of_the_build or _leaves_the_stack_broken(plan):
+        ways += _new_environments(examination)
+    if not plan.is_empty:
+        keeping_the_code = takewhile(lambda way: way.change in _KEEP_THE_CODE, ways)
+        ways.insert(
+            len(list(keeping_the_code)) if plan.moves else 0, in_place(plan, report.machine)
+        )
+    return report._replace(alternatives=tuple(ways))
+
+
+def _leaves_the_stack_broken(plan: Plan) -> bool:
+    return any(fault.code in ("missing-library", "cudnn-mismatch") for fault in plan.unmended)
+
+
+def in_place(plan: Plan, machine: Machine) -> Alternative:
+    """Its `args` only show the plan, since a script may run them unasked."""
+    environment = plan.environment
+    costs = [*plan.moves] or ["Your code stays as it is."]
+    if codes := sorted({fault.code for fault in plan.unmended}):
+        costs.append(f"This does not mend {listed(codes)}.")
+    if plan.variables and not environment.is_system:
+        costs.append("Activate the environment again afterwards.")
+    if environment.is_conda or environment.is_venv:
+        costs.append("`gpuenv fix` does it, and can undo it.")
+    place = environment.executable if environment.is_system else environment.prefix
+    way = Alternative(
+        "framework" if plan.moves else "build",
+        "Mend it in place",
+        ("fix", "--dry-run", "--prefix", str(place), *to_args(Manifest(), machine)),
+        "risky" if plan.risks or plan.unmended else "ok",
+        tuple(steps_of(plan)),
+        " ".join(costs),
+    )
+    return way.with_commands(commands_of(plan))
+
+
+def steps_of(plan: Plan) -> Iterator[str]:
+    environment = plan.environment
+    coming = {name_of(pin.name) for pin in (*plan.conda, *plan.pip)}
+    for name in (*plan.conda_remove, *plan.pip_remove):
+        if name not in coming:
+            yield f"remove {name}"
+    pins = [(pin, environment.conda_version(pin.name)) for pin in plan.conda]
+    pins += [(pin, str(environment.versions.get(name_of(pin.name), ""))) for pin in plan.pip]
+    for pin, present in pins:
+        if present:
+            yield f"{pin.name} {present} → {pin.spec.removeprefix(pin.name).lstrip('= @')}"
+    if added := [pin.spec for pin, present in pins if not present]:
+        yield f"add {few(added, 3)}"
+    for name, values in plan.variables.items():
+        shown = (value.replace(f"{environment.prefix}/", "") for value in values)
+        yield f"put {listed(values if environment.is_system else shown)} first in {name}"
+
+
+def _new_environments(examination: Examination) -> list[Alternative]:
+    verdict = examination.whole
+    machine, index = verdict.case.machine, verdict.case.index
+    main = (
+        one for one in verdict.case.manifest.frameworks if one.framework in index.main_frameworks
+    )
+    specs = [f"{index.frameworks[one.framework].short}{one.releases}" for one in main]
+    if not specs:
+        return []
+    manifest = make_manifest(index, specs)
+    stack = verdict.solution or check_manifest(manifest, machine, index).solution
+    return alternatives(Case(manifest, machine, index, Inventory()), stack)

@@ -1,0 +1,93 @@
+"""After a failure, a kill or a second gpuenv, the environment is the old one or the new one."""
+
+import pytest
+from support.interruptions import at_once, kills
+from support.prefixes import write
+
+NOTES = "notes of mine"
+
+
+@pytest.fixture
+def broken(owner):
+    """Its fix replaces packages of both installers, and writes an activation script."""
+    owner.conda("cudatoolkit=10.1").pip("meadow-gpu==1.0")
+    write(owner.site / "toybuf/notes.txt", NOTES)
+    write(owner.site / "toybuf/__init__.py", "patched = True\n")
+    write(owner.prefix / "lib/libcudnn.so.7", "a file of mine, in the way")
+    return owner
+
+
+@pytest.fixture
+def on_cpu(owner):
+    return owner.venv().pip("meadow==2.0")
+
+
+@pytest.mark.parametrize("fault", ["500", "corrupt"])
+def test_a_failed_download_changes_nothing(broken, fault):
+    files = broken.files()
+    broken.server.fault(r"cudnn.*\.conda", fault)
+    assert (broken.run("fix", "--yes").code, broken.files()) == (3, files)
+
+
+def test_a_plan_that_does_not_resolve_changes_nothing(on_cpu):
+    files = on_cpu.files()
+    del on_cpu.server.projects["toybuf"]
+    assert (on_cpu.run("fix", "--yes").code, on_cpu.files()) == (1, files)
+
+
+def test_a_result_that_still_fails_is_taken_back(on_cpu):
+    files = on_cpu.files()
+    del on_cpu.server.projects["meadow-gpu"]
+    on_cpu.server.add_wheel("meadow-gpu", "2.0", files={"meadow/core.so": "no library"})
+    assert (on_cpu.run("fix", "--yes").code, on_cpu.files()) == (1, files)
+
+
+def test_undo_keeps_what_was_edited_since(on_cpu):
+    on_cpu.fix()
+    write(on_cpu.site / "meadow/__init__.py", NOTES)
+    assert on_cpu.run("fix", "--undo").code == 0
+    assert "cpu" in (on_cpu.site / "meadow/__init__.py").read_text()
+    assert [path.read_text() for path in on_cpu.prefix.glob("gpuenv-kept-1/**/*.py")] == [NOTES]
+
+
+def test_undo_refuses_after_another_install_of_the_same_packages(on_cpu):
+    on_cpu.fix()
+    files = on_cpu.pip("toybuf==2.0").files()
+    assert (on_cpu.run("fix", "--undo").code, on_cpu.files()) == (2, files)
+
+
+def assert_whole_or_refused(owner, states, stage):
+    """Only a finished change may be judged."""
+    outcome = owner.run("check", "--json")
+    if outcome.code != 2:
+        files = {k: v for k, v in owner.files().items() if not k.startswith(".gpuenv-")}
+        assert states[outcome.report["status"]](files), stage
+    assert (owner.site / "toybuf/notes.txt").read_text() == NOTES, stage
+
+
+def test_fix_and_undo_killed_at_every_stage(broken):
+    old, log = broken.files(), broken.folder / "stages"
+    new = {"lib/libcublas.so.10.0", "conda-meta/cudnn-7.6.5.32-0.json"}
+    new |= {"etc/conda/activate.d/zz-gpuenv.sh"}
+    states = {"fails": lambda files: files == old, "ok": lambda files: new <= files.keys()}
+    stages = []
+    for stage in kills(["fix", "--yes", *broken.flags], log):
+        stages.append(stage)
+        assert_whole_or_refused(broken, states, stage)
+    assert any("swap move" in stage for stage in stages)
+    assert any("recover _undo" in stage for stage in stages)
+    assert broken.check()["status"] == "ok"
+
+    for stage in kills(["fix", "--undo", *broken.flags], log):
+        assert_whole_or_refused(broken, states, stage)
+        if not list(broken.prefix.glob(".gpuenv-fix/[0-9]")):
+            break
+    broken.run("fix", "--undo")
+    assert broken.files() == old
+
+
+def test_two_at_once_make_one_fix(broken):
+    old, command = broken.files(), ["fix", "--yes", *broken.flags]
+    assert at_once(command, command, caches=broken.folder) == [0, 0]
+    assert broken.check()["status"] == "ok"
+    assert (broken.run("fix", "--undo").code, broken.files()) == (0, old)
