@@ -6,14 +6,24 @@ imports this package at the start of every command.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from gpuenv.api import check, solve
+    from gpuenv.api import check, diagnose, solve
     from gpuenv.errors import GpuenvError, InputError, OutsideError
     from gpuenv.model.report import Report
     from gpuenv.version import __version__
 
-__all__ = ["GpuenvError", "InputError", "OutsideError", "Report", "__version__", "check", "solve"]
+__all__ = [
+    "GpuenvError",
+    "InputError",
+    "OutsideError",
+    "Report",
+    "__version__",
+    "check",
+    "diagnose",
+    "solve",
+]
 
-_HOMES = {"check": "api", "solve": "api", "Report": "model.report", "__version__": "version"}
+_HOMES = {"Report": "model.report", "__version__": "version"}
+_HOMES |= dict.fromkeys(("check", "diagnose", "solve"), "api")
 
 if not TYPE_CHECKING:
 

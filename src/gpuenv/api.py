@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 File = str | PathLike[str]
 
+_OF_THE_MACHINE = {"gpu", "cc", "driver", "max_cuda", "os", "arch", "glibc", "machine"}
+
 
 class Options(TypedDict, total=False):
     """The command line's flags. Where a flag can be repeated, so can its value here."""
@@ -49,6 +51,20 @@ def solve(framework: str | Iterable[str] = (), **options: "Unpack[Options]") -> 
     """Find a stack, as `gpuenv solve` does. Bad input raises InputError; a refusal is a Report."""
     question = answers.question(*_arguments(framework, options))
     return answers.with_ways_out(question, answers.solve(question))
+
+
+def diagnose(
+    text: str | bytes, framework: str | Iterable[str] = (), **options: "Unpack[Options]"
+) -> Report:
+    """Find the root cause in a program's output. The options add what it does not say."""
+    from gpuenv.diagnosis.diagnose import diagnose_text, with_project
+
+    flags, machine, index, project = _arguments(framework, options)
+    named = machine if options.keys() & _OF_THE_MACHINE else None
+    request = with_project(flags, project, machine, index)
+    return diagnose_text(
+        text, request, named, index, os_given=bool(options.keys() & {"os", "machine"})
+    )
 
 
 def check(framework: str | Iterable[str] = (), **options: "Unpack[Options]") -> Report:

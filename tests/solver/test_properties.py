@@ -67,7 +67,9 @@ def generated(seed):
         return Build(
             *(framework, framework, release, release, "linux", "x86_64", rng.choice(CUDAS)),
             *(some(PYTHONS), some(CCS, 3), tuple(rng.sample(CCS, rng.randint(0, 1)))),
-            *(rng.choice(["8.0", "8.2", "8.6"]), "2.7", source, source, source),
+            cudnn=rng.choice(["8.0", "8.2", "8.6"]),
+            nccl="2.7",
+            **dict.fromkeys(("cuda_from", "cudnn_from", "nccl_from"), source),
         )
 
     def library(name, version):

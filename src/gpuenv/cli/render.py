@@ -19,6 +19,7 @@ __all__ = ["EXIT_CODES", "finish", "say", "show", "show_alternatives", "show_fin
 EXIT_CODES = {"ok": 0, "risky": 0, "fails": 1, "unknown": 4}
 BEST_FEW = 3
 
+_LONG_VERSION = 20  # a longer one does not widen its column
 _VERDICTS = {
     "ok": "nothing stands in the way",
     "risky": "it starts, but see the warnings",
@@ -128,7 +129,8 @@ def _pins(stack: Stack, recipe: Recipe | None) -> Iterator[tuple[str, str, str]]
 
 
 def _table(rows: Sequence[tuple[str, str, str]]) -> None:
-    names, versions = (max(len(row[column]) for row in rows) for column in (0, 1))
+    names = max(len(row[0]) for row in rows)
+    versions = max((len(row[1]) for row in rows if len(row[1]) <= _LONG_VERSION), default=0)
     for name, version, why in rows:
         line = f"  {name:{names}}  {version:{versions}}  {why}".rstrip()
         say(line, hanging=min(names + versions + 6, 40))

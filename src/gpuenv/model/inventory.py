@@ -43,6 +43,7 @@ class Binary(NamedTuple):
     sass: tuple[str, ...] = ()
     ptx: tuple[str, ...] = ()
     glibc: str | None = None
+    with_toolkit: bool = True  # False: its CUDA is a lower bound, held to the ceiling alone
 
     def __str__(self) -> str:
         return self.name

@@ -97,7 +97,7 @@ def _judge_own_library(build: Build, library: Library, case: Case) -> Iterator[I
 
 def judge_binary(binary: Binary, case: Case) -> Iterator[Issue]:
     yield from platform.check_glibc(binary, case.machine)
-    yield from _check_code(binary, case, with_toolkit=True)
+    yield from _check_code(binary, case, with_toolkit=binary.with_toolkit)
 
 
 def _check_code(code: Build | Binary, case: Case, *, with_toolkit: bool) -> Iterator[Issue]:
@@ -108,18 +108,21 @@ def _check_code(code: Build | Binary, case: Case, *, with_toolkit: bool) -> Iter
         needs_jit |= kernels.build_runs_on(code, cc, case.index) == "jit"
     if code.cuda and with_toolkit:
         yield from _check_toolkit(code, code.cuda, case)
-    if code.cuda and not needs_jit and _takes_any_minor(code, case):
-        yield from _check_ceiling(code, f"{num(code.cuda)[0]}.0", case)
-    elif code.cuda:
-        yield from _check_ceiling(code, code.cuda, case, needs_jit=needs_jit)
+    if code.cuda:
+        yield from _check_ceiling(code, least_cuda(code, case), case, needs_jit=needs_jit)
 
 
-def _takes_any_minor(code: Build | Binary, case: Case) -> bool:
-    """Its machine code runs on its framework's libraries, which the ceiling holds by themselves."""
-    if not isinstance(code, Build) or code.cuda_from != "none":
-        return False
-    any_minor = case.index.frameworks[code.framework].any_minor
-    return any_minor is not None and within(code.release, any_minor)
+def least_cuda(code: Build | Binary, case: Case) -> str:
+    """The CUDA that the driver must have.
+
+    Machine code that runs on its framework's libraries needs only their major version.
+    """
+    if isinstance(code, Build) and code.cuda and code.cuda_from == "none":
+        any_minor = case.index.frameworks[code.framework].any_minor
+        ways = {kernels.build_runs_on(code, cc, case.index) for cc in case.gpus}
+        if any_minor is not None and within(code.release, any_minor) and "jit" not in ways:
+            return f"{num(code.cuda)[0]}.0"
+    return code.cuda or ""
 
 
 def judge_python(build: Build, python: str, case: Case) -> Iterator[Issue]:

@@ -100,6 +100,12 @@ def choosable_builds(framework: str, case: Case) -> list[Build]:
     return _by_era(builds, case.manifest.era)
 
 
+def _api_of(build: Build) -> tuple[int, ...]:
+    """What the releases of one API have in common. Before 1.0, any release may change it."""
+    numbers = num(build.release)
+    return numbers[:2] if numbers[:1] > (0,) else numbers
+
+
 def _by_era(builds: list[Build], era: str | None) -> list[Build]:
     """The releases of the time, newest first. Then the later ones, the nearest series first."""
     if era is None:
@@ -108,11 +114,10 @@ def _by_era(builds: list[Build], era: str | None) -> list[Build]:
     newest = max((version(build.release) for build in dated), default=None)
     earlier = [build for build in builds if newest and version(build.release) <= newest]
     # A patch release mends its series and changes no API, so a late one is of the time too.
-    known = {series(build.release) for build in earlier}
-    of_the_time = [build for build in builds if series(build.release) in known]
-    later = [build for build in builds if series(build.release) not in known]
-    later.sort(key=lambda build: num(series(build.release)))
-    return of_the_time + later
+    known = set(map(_api_of, earlier))
+    of_the_time = [build for build in builds if _api_of(build) in known]
+    later = [build for build in builds if _api_of(build) not in known]
+    return of_the_time + sorted(later, key=_api_of)
 
 
 def _is_named(build: Build, wanted: FrameworkRequirement, index: Index) -> bool:

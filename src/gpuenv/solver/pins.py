@@ -213,7 +213,7 @@ def _add_tools(build: Build, case: Case, conda: list[Pin], system: list[str]) ->
 def _needs(solution: Solution, case: Case) -> Needs:
     builds, machine = without_companions(solution.builds, case.index), case.machine
     toolkits = [library.cuda_min for library in solution.shared if library.name == "cuda"]
-    cuda = max([*toolkits, *(build.cuda for build in builds)], key=num)
+    cuda = max([*toolkits, *(stack.least_cuda(build, case) for build in builds)], key=num)
     cuda = cuda or case.highest_cuda or [*case.index.toolkits][-1]  # none of it is built for one
     jit = any(build_runs_on(b, cc, case.index) == "jit" for b in builds for cc in case.gpus)
     toolkit = case.index.toolkits.get(cuda)

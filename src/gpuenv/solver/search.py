@@ -54,7 +54,7 @@ def find(case: Case, bans: Bans = frozenset(), *, unconfirmed: bool = False) -> 
         except ResolutionImpossible:
             continue
         chosen = {name: pick.value for name, pick in picks.items() if pick.value}
-        builds = (chosen[name] for name in provider.as_reported if name in chosen)
+        builds = (provider.closest(name, chosen) for name in provider.as_reported if name in chosen)
         shared = (chosen[name] for name in LIBRARIES if name in chosen)
         return Solution(tuple(builds), chosen["python"], tuple(shared))
     return None
@@ -100,6 +100,25 @@ class _Provider(AbstractProvider[_Need, _Pick, str]):
         self.builds: dict[str, list[Build]] = {}
         self.costs: dict[tuple[str, int, int], tuple[int, int]] = {}
         self.options: dict[tuple[str, tuple[Build, ...]], Sequence[Any]] = {}
+
+    def closest(self, name: str, chosen: Mapping[str, Any]) -> Build:
+        """Of a package's wheels that suit the stack alike, that for the framework's very CUDA."""
+        build: Build = chosen[name]
+        record = self.case.index.frameworks[name]
+        cudas = {chosen[other].cuda for other in record.builds_on if other in chosen}
+        if not record.is_package or build.cuda_from != "none" or build.cuda in cudas:
+            return build
+        others = [None, *(b for b in chosen.values() if isinstance(b, Build) and b is not build)]
+        for twin in self._builds(name):
+            if twin.cuda in cudas and (twin.release, twin.requires) == (
+                build.release,
+                build.requires,
+            ):
+                costs = [self._cost(_Pick(name, twin), by) for by in others]
+                costs.append(self._cost(_Pick("python", chosen["python"]), twin))
+                if set(costs) == {(0, 0)}:
+                    return twin
+        return build
 
     def identify(self, requirement_or_candidate: _Need | _Pick) -> str:
         return requirement_or_candidate.name
