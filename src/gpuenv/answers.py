@@ -19,14 +19,10 @@ from gpuenv.rules.case import Case
 from gpuenv.rules.driver import check_driver, check_driver_age
 from gpuenv.rules.verdict import DOUBTS, Verdict, conclude
 from gpuenv.solver import solve as solver
-from gpuenv.specs import make_manifest
 
 if TYPE_CHECKING:
     from gpuenv.formats.lock import LockMetadata
     from gpuenv.projects.project import Project
-
-# Faults that another build or machine would mend, where the others are mended in place.
-_OF_THE_BUILD = ("cpu-build", "arch-too-new", "arch-too-old", "driver-too-old")
 
 
 @dataclass(frozen=True)
@@ -147,25 +143,15 @@ def check_lock(
     return report_of(verdict._replace(issues=tuple(telling)))._replace(stack=about.stack)
 
 
-def check_prefix(
-    prefix: Path, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
-) -> Report:
-    """A conda environment or a venv. Only `run` runs any of its code."""
-    from gpuenv.checking.check import check_manifest
-    from gpuenv.checking.prefix.examine import examine
-    from gpuenv.reporting.alternatives import alternatives
+def check_prefix(prefix: Path, machine: Machine, index: Index, *, run: bool = False) -> Report:
+    """What a conda environment or a venv holds, whether or not this shell hides the GPUs."""
+    from gpuenv.checking.prefix.environment import Environment
+    from gpuenv.checking.prefix.examine import examined
+    from gpuenv.mending.advice import advised
+    from gpuenv.mending.planning import plan_for
 
-    verdict = examine(prefix, machine, index, run=run, strict=strict)
-    report = report_of(verdict)
-    if report.status != "fails" or report.findings[0].code not in _OF_THE_BUILD:
-        return report
-    present = verdict.case.manifest.frameworks
-    main = (one for one in present if one.framework in index.main_frameworks)
-    specs = [f"{index.frameworks[one.framework].short}{one.releases}" for one in main]
-    manifest = make_manifest(index, specs)
-    stack = verdict.solution or check_manifest(manifest, report.machine, index).solution
-    case = Case(manifest, report.machine, index, Inventory())
-    return report._replace(alternatives=tuple(alternatives(case, stack)))
+    examination = examined(Environment(prefix), machine, index, run=run)
+    return advised(examination, plan_for(examination))
 
 
 def detect(machine: Machine, index: Index) -> Report:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 File = str | PathLike[str]
 
-_OF_THE_MACHINE = {"gpu", "cc", "driver", "max_cuda", "os", "arch", "glibc", "machine"}
+_OF_THE_MACHINE = ("gpu", "cc", "driver", "max_cuda", "os", "arch", "glibc", "machine")
+_OF_A_STACK = ("project", "python", "packages", "cuda", "cudnn", "nccl")
 
 
 class Options(TypedDict, total=False):
@@ -54,22 +55,47 @@ def solve(framework: str | Iterable[str] = (), **options: "Unpack[Options]") -> 
 
 
 def diagnose(
-    text: str | bytes, framework: str | Iterable[str] = (), **options: "Unpack[Options]"
+    text: str | bytes,
+    framework: str | Iterable[str] = (),
+    *,
+    prefix: File | None = None,
+    **options: "Unpack[Options]",
 ) -> Report:
-    """Find the root cause in a program's output. The options add what it does not say."""
+    """Find the root cause in a program's output. The other arguments add what it does not say."""
     from gpuenv.diagnosis.diagnose import diagnose_text, with_project
 
     flags, machine, index, project = _arguments(framework, options)
-    named = machine if options.keys() & _OF_THE_MACHINE else None
-    request = with_project(flags, project, machine, index)
+    if prefix is not None and (framework or project):
+        raise InputError("`prefix` names an environment, which is judged by what it holds alone")
     return diagnose_text(
-        text, request, named, index, os_given=bool(options.keys() & {"os", "machine"})
+        text,
+        with_project(flags, project, machine, index),
+        machine if any(map(options.get, _OF_THE_MACHINE)) else None,
+        index,
+        os_given=bool(options.get("os") or options.get("machine")),
+        prefix=None if prefix is None else Path(prefix),
     )
 
 
-def check(framework: str | Iterable[str] = (), **options: "Unpack[Options]") -> Report:
-    """Judge a given stack, as `gpuenv check` does with flags or a project's file."""
-    return answers.check(*_arguments(framework, options))
+def check(
+    framework: str | Iterable[str] = (),
+    *,
+    prefix: File | None = None,
+    run: bool = False,
+    **options: "Unpack[Options]",
+) -> Report:
+    """Judge a given stack, a project's file or an environment, as `gpuenv check` does.
+
+    Only `run` runs any code of the environment.
+    """
+    flags, machine, index, project = _arguments(framework, options)
+    if prefix is None and not run:
+        return answers.check(flags, machine, index, project)
+    if prefix is None or framework or any(map(options.get, _OF_A_STACK)):
+        raise InputError("`prefix` names an environment, which is judged by what it holds alone")
+    from gpuenv.diagnosis.running import check_environment
+
+    return check_environment(Path(prefix), machine, index, run=run, strict=flags.strict)
 
 
 def _arguments(

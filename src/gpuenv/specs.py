@@ -218,10 +218,13 @@ def _unknown_name(typed: str, index: Index) -> str:
     if glued := re.fullmatch(r"(.*?)-?([0-9][0-9.]*)", typed):
         guesses = [f"{glued[1]}=={glued[2]}"] if glued[1] in names else []
     else:
-        guesses = get_close_matches(typed, names, n=1)
+        guesses = get_close_matches(typed, names, n=1, cutoff=0.7)
     known = listed(framework.short for framework in index.main_frameworks.values())
-    hint = f"Did you mean {guesses[0]}?" if guesses else "Other packages go under --with."
-    return f"{_quoted(typed)} is not a framework that gpuenv knows: it has {known}. {hint}"
+    guess = f"Did you mean {guesses[0]}? " if guesses else ""
+    return (
+        f"{_quoted(typed)} is not a framework that gpuenv knows: it has {known}, and some packages"
+        f" with GPU code. {guess}Other packages go under --with."
+    )
 
 
 def _quoted(text: str) -> str:

@@ -86,7 +86,7 @@ def test_suggest_succeeds_when_it_has_a_way_or_needs_none():
         ("solve -f tf --with 'a\n- b'", "one line"),
         ("solve -f tf --with '--index-url x'", "is not a requirement"),
         ("solve -f tf --with 'a @ https://me:secret@host.invalid/a.whl'", "credential"),
-        ("solve -f tf --format toml", "conda, pip or dockerfile"),
+        ("solve -f tf --format toml", "--format is"),
         ("solve -f tf -o pylock.toml", "gpuenv lock"),
         ("solve -f cuda.jl --format pip", "--format conda"),
         ("solve -f cuda.jl --with numpy", "not for Python"),
@@ -129,6 +129,21 @@ def test_the_python_api_is_the_commands():
     with pytest.raises(TypeError, match="gpus"):
         api.solve("torch", gpus="T4")
     assert all(hasattr(api, name) for name in api.__all__)
+
+
+def test_the_python_api_diagnoses_text_and_examines_an_environment(tmp_path):
+    log = tmp_path / "train.log"
+    log.write_text("ImportError: libcublas.so.9.0: cannot open shared object file\n")
+    machine = {"gpu": "T4", "driver": "418.87", "os": "linux", "arch": "x86_64"}
+    report = api.diagnose(log.read_text(), "tf==1.12", **machine)
+    assert report.findings[0].code == "missing-library"
+    assert report.to_json() == gpuenv(f"diagnose {log} -f tf==1.12 {T4} --json").report
+
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    examined = gpuenv(f"check --prefix {tmp_path / 'env'} {T4} --json").report
+    assert api.check(prefix=tmp_path / "env", **machine).to_json() == examined
+    with pytest.raises(api.InputError):
+        api.check("torch", prefix=tmp_path / "env")
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,8 @@ def test_the_environment_tells_the_release_and_settles_the_cause(prefix, tmp_pat
     assert report["findings"][0]["code"] == "cpu-build"
     assert not report["findings"][0]["message"].startswith("Probably")
     assert report["stack"]["frameworks"][0]["version"] == "2.5.1+cpu"
-    assert any("2.5.1" in word for word in report["alternatives"][0]["args"])
+    assert report["alternatives"][0]["args"][0] == "fix"
+    assert any("2.5.1" in command for command in report["alternatives"][0]["commands"])
     assert gpuenv(flags, "--prefix", prefix, "-f", "torch").code == 2
     assert gpuenv(flags, "--prefix", tmp_path / "absent").code == 2
 

@@ -6,9 +6,9 @@ import pytest
 from support.command import gpuenv
 from support.prefixes import Prefix, cudnn, library, toolkit, write
 
+from gpuenv.diagnosis.running import check_environment as examine
 from gpuenv.errors import InputError
 from gpuenv.index.load import shipped_index
-from gpuenv.mending.advice import check_environment as examine
 from gpuenv.model.machine import Gpu, Machine
 
 INDEX = shipped_index()

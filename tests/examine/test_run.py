@@ -10,8 +10,8 @@ from proof import standin
 from support.prefixes import write
 
 from gpuenv.checking.prefix import running
+from gpuenv.diagnosis.running import check_environment as examine
 from gpuenv.index.load import shipped_index
-from gpuenv.mending.advice import check_environment as examine
 from gpuenv.model.machine import Gpu, Machine
 
 T4 = Machine(gpus=(Gpu("Tesla T4", "7.5"),), driver="580")
@@ -97,6 +97,13 @@ def test_a_fault_on_the_gpu_is_told_with_its_operation(run, fault, told):
     assert told in messages[0]
 
 
+def test_what_a_failed_run_prints_is_diagnosed(run):
+    status, messages = run(1, "raise RuntimeError('CUDA error: CUDA driver is a stub library')")
+    assert status == "fails"
+    assert "stub" in messages[0] and "a convolution on GPU 0" not in messages[0]
+    assert any("a convolution on GPU 0" in message for message in messages[1:])
+
+
 def test_a_gpus_rounding_is_allowed(run):
     assert run(1, "image.values = [x * 1.002 for x in image.values]")[0] == "ok"
 
@@ -109,7 +116,7 @@ def test_a_hang_ends(run, monkeypatch):
 
 
 def test_a_failed_import_is_told(run):
-    status, [message] = run(0, source="import absent")
+    status, [*_, message] = run(0, source="import absent")
     assert status == "fails"
     assert "the import fails: ModuleNotFoundError" in message
 

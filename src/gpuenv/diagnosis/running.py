@@ -1,13 +1,32 @@
-"""`check --run`: the cause that the output of a failed run shows."""
+"""`check --prefix`, with the cause that the output of a failed `--run` shows."""
 
+from pathlib import Path
+
+from gpuenv.checking.prefix.environment import Environment
+from gpuenv.checking.prefix.layout import usual_environment
 from gpuenv.diagnosis.diagnose import report_on
 from gpuenv.diagnosis.reader import text_blocks
 from gpuenv.diagnosis.scanner import scan
 from gpuenv.diagnosis.signatures import load_signatures
 from gpuenv.index.load import Index
+from gpuenv.mending.advice import advised, examine_for_use
+from gpuenv.mending.planning import plan_for
 from gpuenv.model.issue import ERROR
+from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.report import Report
+
+
+def check_environment(
+    path: Path | None, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
+) -> Report:
+    """With no path, the active environment, or else the Python on the path."""
+    environment = Environment(path or usual_environment())
+    examination = examine_for_use(environment, machine, index, run=run, strict=strict)
+    report = advised(examination, plan_for(examination))
+    outputs = dict.fromkeys(found.facts.get("output") for found in examination.whole.issues)
+    printed = "\n".join(str(output) for output in outputs if output)
+    return with_causes(report, printed, index) if printed else report
 
 
 def with_causes(report: Report, output: str | bytes, index: Index) -> Report:

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
-from pathlib import Path
 
 from gpuenv.checking.check import check_manifest
 from gpuenv.checking.prefix.driver import check_visible
 from gpuenv.checking.prefix.environment import Environment
 from gpuenv.checking.prefix.examine import Examination, examined
-from gpuenv.checking.prefix.layout import usual_environment
 from gpuenv.index.load import Index
 from gpuenv.mending.commands import commands_of
 from gpuenv.mending.packages import OF_THE_BUILD
 from gpuenv.mending.plan import Plan
-from gpuenv.mending.planning import plan_for
 from gpuenv.model.inventory import Inventory
 from gpuenv.model.issue import by_cause
 from gpuenv.model.machine import Machine
@@ -28,15 +25,6 @@ from gpuenv.specs import make_manifest
 from gpuenv.text import few, listed
 
 _KEEP_THE_CODE = ("build", "minor-compat", "python", "fork")
-
-
-def check_environment(
-    path: Path | None, machine: Machine, index: Index, *, run: bool = False, strict: bool = False
-) -> Report:
-    """With no path, the active environment, or else the Python on the path."""
-    environment = Environment(path or usual_environment())
-    examination = examine_for_use(environment, machine, index, run=run, strict=strict)
-    return advised(examination, plan_for(examination))
 
 
 def examine_for_use(
