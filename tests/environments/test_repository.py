@@ -62,3 +62,12 @@ def test_a_warm_install_builds_nothing_and_notices_an_edited_cache(user):
     user.succeeds(*INSTALL[:1], "env/conda-lock.yml", "--prefix", "other", *INSTALL[5:])
     assert Path("other/share/toylib.txt").read_text() == "1.0"
     assert "2.0" in Path("other", SITE, "toyflow/__init__.py").read_text()
+
+
+def test_a_pin_that_is_at_odds_with_another_moves_the_least(user):
+    for number in (1, 2, 3):
+        user.server.add_wheel("base", f"{number}.0", day=f"{2017 + number}-01-01")
+    user.server.add_wheel("app", "1.0", day="2021-01-01", requires=["base>=2"])
+    clone(["base==1.0", "app==1.0"], "")
+    [warning] = faults_in(user.succeeds("lock", "--from", "clone", "-o", "r.txt", "--json"))
+    assert "base==1.0 became 2.0" in warning

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
 
 from gpuenv.formats.entry import Entry, Kind
 from gpuenv.index.records import EMPTY
-from gpuenv.model.requirement import ANY, CondaSpec
+from gpuenv.model.requirement import ANY, CondaSpec, exact_version
 from gpuenv.projects.project import Project
 from gpuenv.projects.repair import repair
 from gpuenv.rules.verdict import Verdict
@@ -26,6 +28,7 @@ class Carried(NamedTuple):
     variables: Mapping[str, str] = EMPTY
     python: SpecifierSet = ANY  # where the file is more exact than a series
     inferred: frozenset[str] = frozenset()  # the packages that only an import asks for
+    pinned: Mapping[str, str] = EMPTY  # the exact versions in the file, before any repair
     unwanted: tuple[str, ...] = ()  # the stack's own pins that are to be left out
 
 
@@ -46,6 +49,7 @@ def carried(project: Project | None, solved: Verdict) -> Carried:
         {entry.name: entry.text for entry in of(Kind.VARIABLE)},
         _exact_python(project, solved),
         frozenset(entry.name for entry in own if entry.inferred),
+        _pinned(project),
     )
 
 
@@ -72,6 +76,15 @@ def without_vendors(given: Carried) -> tuple[Carried, list[str]]:
         direct=tuple(entry for entry in given.direct if entry.text not in addressed),
     )
     return kept, [*dict.fromkeys([*addressed, *dropped])]
+
+
+def _pinned(project: Project | None) -> dict[str, str]:
+    pinned = {}
+    for entry in project.entries if project else ():
+        if entry.kind is Kind.PIP and (exact := exact_version(entry.specifier)):
+            with suppress(InvalidVersion):
+                pinned[entry.name] = str(Version(exact))
+    return pinned
 
 
 def _is_remote(text: str) -> bool:

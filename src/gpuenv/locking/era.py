@@ -17,7 +17,7 @@ from packaging.version import Version
 
 from gpuenv.locking.releases import Release
 from gpuenv.locking.wheels import WheelTarget
-from gpuenv.model.requirement import ANY, parse
+from gpuenv.model.requirement import ANY, exact_version, parse
 from gpuenv.network.parallel import in_parallel
 
 GRACE = timedelta(days=60)  # for how long a release is taken to work with new dependencies
@@ -43,7 +43,9 @@ class Era:
         requirements: Sequence[str],
         constraints: Sequence[str],
         releases: Callable[[str], list[Release]],
+        once_pinned: Mapping[str, str],
     ) -> None:
+        """A package whose pin had to go starts from that release's day, and so moves the least."""
         self._day, self._target, self._releases = day, target, releases
         self._direct = {parse(text).name for text in requirements}
         self._allowed: dict[str, SpecifierSet] = {}
@@ -56,7 +58,11 @@ class Era:
         self._revisions = 0
         in_parallel(releases, sorted(self._direct))
         for name in self._direct:
-            self._caps[name] = self._cap(name, day)
+            old = name in once_pinned and self._release(name, Version(once_pinned[name]))
+            if old and old.day and not exact_version(self._allowed[name]):
+                self._days[name] = old.day
+            self._caps[name] = self._cap(name, self._days[name])
+        self._first_days = dict(self._days)
 
     @property
     def constraints(self) -> list[str]:
@@ -120,7 +126,8 @@ class Era:
                 if parent in graph and parent not in path:
                     day = self._day_of(parent, graph, days, (*path, name))
                     handed_down.append(self._handed_down(parent, graph[parent].version, day))
-            days[name] = max(max(handed_down, default=self._day), self._moved.get(name, date.min))
+            own = max(handed_down, default=self._first_days.get(name, self._day))
+            days[name] = max(own, self._moved.get(name, date.min))
         return days[name]
 
     def _handed_down(self, name: str, version: Version, day: date) -> date:

@@ -53,6 +53,7 @@ class PipRequest(NamedTuple):
     prefer: Mapping[str, str] = MappingProxyType({})  # name → version
     fresh: bool = False
     era: date | None = None
+    once_pinned: Mapping[str, str] = MappingProxyType({})  # name → the version in the user's file
     frameworks: tuple[str, ...] = ()  # every distribution of a GPU framework
 
 
@@ -89,7 +90,9 @@ class _Resolver:
         self._resolves_without_era = False
         if request.era:
             wanted = (request.requirements, request.constraints)
-            self._era = Era(request.era, request.target, *wanted, self._fetcher.releases)
+            self._era = Era(
+                request.era, request.target, *wanted, self._fetcher.releases, request.once_pinned
+            )
 
     def resolve(self) -> Resolution:
         for _ in range(MAX_ROUNDS):

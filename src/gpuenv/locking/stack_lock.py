@@ -232,6 +232,7 @@ class StackLocker:
             | {p.name: p.version for p in previous if not isinstance(p, CondaPackage)},
             fresh=context.fresh,
             era=date.fromisoformat(context.era) if context.era else None,
+            once_pinned=self._carried.pinned,
             frameworks=guards.distributions(context.index),
         )
         work = self._workspace()
