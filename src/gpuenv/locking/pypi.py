@@ -53,6 +53,7 @@ class PipRequest(NamedTuple):
     prefer: Mapping[str, str] = MappingProxyType({})  # name → version
     fresh: bool = False
     era: date | None = None
+    is_trial: bool = False  # one of many, to learn whether it resolves
     once_pinned: Mapping[str, str] = MappingProxyType({})  # name → the version in the user's file
     frameworks: tuple[str, ...] = ()  # every distribution of a GPU framework
 
@@ -84,7 +85,7 @@ class _Resolver:
         self._unpinnable = [*request.unpinnable]
         self._wheel_only: list[str] = []
         self._wheel_sought: set[str] = set()
-        self._metadata: dict[tuple[str, str], Sequence[str]] = {}
+        self._metadata = work.source_needs
         self._graph: dict[str, Resolved] = {}
         self._era = None
         self._resolves_without_era = False
@@ -184,7 +185,7 @@ class _Resolver:
         arguments += ["--python-platform", request.target.uv_platform(request.least_glibc)]
         arguments += [f"--only-binary={name}" for name in self._wheel_only]
         where = uv.sources(self._work.settings, request.indexes, request.find_links)
-        where = where._replace(keep_pages=bool(request.era))
+        where = where._replace(keep_pages=bool(request.era) or request.is_trial)
         uv.run("resolve the Python packages", arguments, where, self._work, self._folder)
 
     def _reachable(self, text: str) -> str:

@@ -38,6 +38,7 @@ class Context:
     fresh: bool
     work: Workspace
     era: str | None = None
+    is_trial: bool = False
     python: str | None = None  # what --python names
     no_vendor_indexes: bool = False
 
@@ -232,6 +233,7 @@ class StackLocker:
             | {p.name: p.version for p in previous if not isinstance(p, CondaPackage)},
             fresh=context.fresh,
             era=date.fromisoformat(context.era) if context.era else None,
+            is_trial=context.is_trial,
             once_pinned=self._carried.pinned,
             frameworks=guards.distributions(context.index),
         )

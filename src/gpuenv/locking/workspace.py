@@ -36,6 +36,8 @@ class Workspace:
     def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
         self.settings = settings
         self.progress = progress or Progress()
+        # By name and version, the requirements of the source archives that uv could not build.
+        self.source_needs: dict[tuple[str, str], tuple[str, ...]] = {}
 
     @cached_property
     def indexes(self) -> Indexes:
