@@ -1,6 +1,7 @@
 """Reading text as people save it, and writing files so that a crash loses nothing."""
 
 import glob
+import logging
 import os
 import sys
 from contextlib import suppress
@@ -11,6 +12,8 @@ from gpuenv.errors import InputError, OutsideError
 # What our users' editors, shells and consoles save. With more, short files are often misread.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 _UNMARKED = ["utf_16_le", "utf_16_be"]  # a few bytes of anything can pass for these
+
+log = logging.getLogger(__name__)
 
 
 def encoding_of(data: bytes, *, whole_file: bool = False) -> str:
@@ -35,6 +38,7 @@ def read_text(path: Path, limit: int) -> str:
                 data = file.read(limit + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {reason(error)}") from error
+    log.debug("read %d bytes of %s", len(data), path)
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit / 2**20:g} MiB")
     return decoded(data, whole_file=True).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")

@@ -43,3 +43,16 @@ def test_a_pathological_file_is_refused(kind):
     )
     assert done.returncode == 2
     assert b"Traceback" not in done.stderr
+
+
+def test_a_file_that_outgrows_the_memory_gets_a_message():
+    """One wide character makes Python keep four bytes for each of the others."""
+    done = subprocess.run(
+        [sys.executable, "-m", "gpuenv", "detect", "--machine", "-"],
+        input="\N{ROCKET}".encode() + (b"x" * 118 + b"\r\n") * 2**20,
+        capture_output=True,
+        timeout=120,
+        preexec_fn=cap_memory,
+    )
+    assert done.returncode in (2, 3)
+    assert b"Traceback" not in done.stderr

@@ -37,6 +37,8 @@ def main(argv: Sequence[str] | None = None, prog: str = "gpuenv") -> NoReturn:
         _fail(str(error), error.exit_code)
     except OSError as error:
         _fail(f"{reason(error)}: {error.filename or 'output'}", OutsideError.exit_code)
+    except MemoryError:
+        _fail("there is not enough memory for this input", OutsideError.exit_code)
     sys.exit(0)
 
 

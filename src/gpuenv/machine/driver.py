@@ -1,5 +1,6 @@
 """Asking the local driver, through NVML or nvidia-smi, without ever waiting for good."""
 
+import logging
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from gpuenv.errors import InputError
 from gpuenv.machine.gpus import as_reported, quoted, tidy
 from gpuenv.machine.reading import is_cc, is_driver
 from gpuenv.model.machine import Gpu
+from gpuenv.text import command_line
 
 TIMEOUT_VARIABLE = "GPUENV_PROBE_TIMEOUT"
 _TIMEOUT = 15
@@ -134,6 +136,7 @@ def _run(what: str, command: Sequence[str]) -> tuple[int, str]:
     import subprocess
     from contextlib import suppress
 
+    logging.getLogger(__name__).debug("running %s", command_line(command))
     seconds = _timeout()
     try:
         process = subprocess.Popen(
