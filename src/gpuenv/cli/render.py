@@ -102,7 +102,7 @@ def show_alternatives(alternatives: Sequence[Alternative], most: int | None = BE
         for command in way.commands:
             say(f"   {command}")
         if way.commands:
-            say("   Or, for a new environment:")
+            say(f"   Or, {'with gpuenv' if way.args[0] == 'fix' else 'for a new environment'}:")
         say(f"   {command_line(['gpuenv', *way.args], windows=os.name == 'nt')}")
     if len(alternatives) > len(shown):
         say(f"\n`gpuenv suggest` with the same flags shows {len(alternatives) - len(shown)} more.")

@@ -19,7 +19,7 @@ from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason
 from gpuenv.model.recipe import Pin
 from gpuenv.model.requirement import Requirement, exact_version, name_of
 from gpuenv.numbers import begins, num, series
-from gpuenv.reporting.alternatives import _release_costs
+from gpuenv.reporting.alternatives import release_costs
 from gpuenv.rules.case import Case
 from gpuenv.rules.libraries import library_of_wheel
 from gpuenv.rules.packages import caps, required_by
@@ -297,7 +297,7 @@ class PackagePlanner:
                 self._plan.moves.append(
                     f"This moves from {wanted.text.replace('==', ' ')} to {new}."
                 )
-                self._plan.moves += _release_costs(None, new, self._part.case)
+                self._plan.moves += release_costs(None, new, self._part.case)
 
     def _present(self, build: Build) -> PresentFramework | None:
         """What is installed in a build's place."""

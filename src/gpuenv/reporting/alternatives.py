@@ -57,7 +57,7 @@ def alternative(
     elsewhere = _PUBLIC[changes[-1]] == "gpu"
     costs: list[str] = []
     for old, new in () if elsewhere else _pairs(present, way.solution, case):
-        costs += _release_costs(old, new, case)
+        costs += release_costs(old, new, case)
     costs += (_COSTS[change] for change in changes if change in _COSTS)
     costs += (finding.message for finding in findings(way.risks))
     return Alternative(
@@ -124,7 +124,7 @@ def _pairs(
         yield before.build_of(new.framework) or before.build_of(original), new
 
 
-def _release_costs(old: Build | None, new: Build, case: Case) -> Iterator[str]:
+def release_costs(old: Build | None, new: Build, case: Case) -> Iterator[str]:
     framework = case.index.frameworks[new.framework]
     before = old.release if old else release_named(case.manifest.wanted(new.framework))
     if framework.fork_of and (not old or old.framework != new.framework):

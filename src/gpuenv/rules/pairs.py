@@ -60,8 +60,11 @@ def meets(build: Build, dependent: Build) -> bool:
 def _check_dependent(dependent: Build, build: Build, case: Case) -> Iterator[Issue]:
     """A companion or a package against a build that it may require and share CUDA with."""
     facts = {"subject": dependent, "other": build}
-    if not meets(build, dependent):
-        pins = [one for one in required_by(dependent) if one.name == build.package]
+    provider = case.index.frameworks[build.framework]
+    # A package's distributions for different CUDAs do not stand in for each other.
+    names = provider.packages if provider.is_package else (build.package,)
+    pins = [one for one in required_by(dependent) if one.name in names]
+    if not meets(build, dependent) or (pins and all(pin.name != build.package for pin in pins)):
         yield Issue("conflict", ERROR, Reason.COMPANION_RELEASE, {**facts, "pins": pins})
         return
     record = case.index.frameworks[dependent.framework]
