@@ -69,6 +69,7 @@ def notebook(*cells):
         ),
         ({"requirements.txt": "tensorflow >= 1.13\n", "a.py": TF1}, {"tensorflow": "1.13"}),
         ({"a.py": TF1}, {"tensorflow": "1.15"}),
+        ({"requirements.txt": "Keras==2.2.4\n", "a.py": "import keras\n"}, {"tensorflow": "1.15"}),
         (
             {"Dockerfile.gpu": "FROM tensorflow/tensorflow:1.14.0-gpu-py3\n", "a.py": TF1},
             {"tensorflow": "1.14"},
@@ -241,13 +242,15 @@ def test_nvcc_is_added_where_cuda_is_compiled(repository, contents, compiles):
 
 
 def test_the_era_is_the_last_work_on_the_code(repository):
-    folder = repository({"a.py": TORCH})
+    folder = repository({"a.py": TORCH + "torch.optim.AdamW()\n"})
     assert read(folder).era is None
     commit(folder, "2020-05-10")
     commit(repository({"README.md": "Please cite it."}), "2020-11-01")
     commit(repository({"a.py": TORCH + "# A typo.\n"}), "2024-01-01")
     assert (read(folder).era, read(folder).era_from_history) == ("2020-05-10", True)
     assert solve(folder)[0] == {"torch": "1.5"}
+    checked = answers.check(make_manifest(INDEX, ()), machine(), INDEX, folder)
+    assert checked.stack.frameworks[0].version.startswith("1.5")
     assert solve(folder, as_of="2023-01-01")[0] == {"torch": "1.13"}
 
 
@@ -303,6 +306,6 @@ def test_data_is_skipped_and_a_limit_is_told(repository, monkeypatch):
 
 def test_a_lone_floor_does_not_cross_an_api_break_without_a_word(files):
     crossing, _ = files.solve("tensorflow>=1.13\n")
-    staying, _ = files.solve("tensorflow>=2.16\n")
+    staying, _ = files.solve("paddlepaddle-gpu>=3\n")
     assert "api-break" in [finding.code for finding in crossing.findings]
     assert "api-break" not in [finding.code for finding in staying.findings]

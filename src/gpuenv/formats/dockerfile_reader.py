@@ -55,7 +55,7 @@ def add_installed(pip: PipReader, line: str, where: str) -> None:
 def _in_image(arguments: str, where: str) -> list[Entry]:
     """The framework that a maker's own base image holds, by its tag."""
     for image, package in _IMAGES.items():
-        if found := re.search(rf"(?:^|[\s/]){image}:(\d\.\d+)(\.\d+)?", arguments):
+        if found := re.search(rf"(?:^|[\s/]){image}:(\d\.\d+)(\.\d+)?", arguments, re.ASCII):
             versions = SpecifierSet(f"=={found[1]}{found[2] or '.*'}")
             return [Entry(Kind.PIP, package, f"{package}{versions}", where, versions)]
     return []

@@ -20,7 +20,9 @@ _VERSION = re.compile(
     r"(?<![a-z0-9_./-])(?P<name>[a-z][a-z0-9_-]{0,40}?|飞桨)"
     r"(?:[ :|(]|version|版本|框架|为|是){0,8}"
     r"(?P<sign>>=|=>|≥|>|==|=|~=|<=|<|-)? ?[vr]?(?P<number>\d{1,2}\.(?:\d{1,2}|x)(?:\.\d{1,3})?)"
-    r"(?![\d%])(?P<or_later>\+| ?\(?(?:or|and) (?:later|higher|above|newer|greater)| ?[及或]?以上)?"
+    r"(?![\d%])(?P<or_later>\+(?![a-z])| ?[及或]?以上"
+    r"| ?\(?(?:or|and) (?:later|higher|above|newer|greater))?",
+    re.ASCII,
 )
 _DENIAL = re.compile(r"\bnot\b|n't\b|\bno longer\b|不支持|不兼容|不能|无法")
 _LINK = re.compile(r"\]\([^)\s]*\)|https?://\S+|</?[a-z][^<>]*>")

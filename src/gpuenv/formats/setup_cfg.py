@@ -16,7 +16,9 @@ class Line(NamedTuple):
 
 
 def read(path: Path, text: str, reading: Reading) -> list[Entry]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser = configparser.ConfigParser(
+        interpolation=None, strict=False, inline_comment_prefixes=["#"]
+    )
     try:
         parser.read_string(text)
     except configparser.Error as error:

@@ -1,8 +1,12 @@
 """Judging a project's file as it stands."""
 
+from dataclasses import replace
+
 from gpuenv.checking.check import check_manifest
+from gpuenv.formats.entry import Kind
 from gpuenv.model.issue import NOTE, Reason, issue
 from gpuenv.model.manifest import Manifest
+from gpuenv.projects.lines import framework_of
 from gpuenv.projects.project import Project
 from gpuenv.projects.remarks import about_extensions
 from gpuenv.rules.verdict import Verdict
@@ -10,7 +14,23 @@ from gpuenv.rules.verdict import Verdict
 
 def check_project(project: Project, flags: Manifest) -> Verdict:
     """What would be installed from the file. Without a Python, the newest that has wheels."""
-    return _check(project.as_tested(), flags).adding(project.notes)
+    return _check(_in_its_era(project.as_tested(), flags), flags).adding(project.notes)
+
+
+def _in_its_era(project: Project, flags: Manifest) -> Project:
+    """With each framework that pip would take in its newest release held to one of that time."""
+    era, index = flags._replace(as_of=flags.as_of or project.era).era, project.index
+    entries = []
+    for entry in project.entries:
+        framework = framework_of(entry, index) if entry.kind is Kind.PIP else None
+        if era and framework and framework.name in index.main_frameworks:
+            wanted = project.manifest(Manifest(), project.only_python).wanted(framework.name)
+            builds = [one for one in index.builds(framework.name) if wanted.admits(one.release)]
+            first = next((one for one in builds if one.date and one.date <= era), None)
+            if first and first.release != builds[0].release:
+                entry = entry.limited_to(f"{entry.specifier},<={first.release}".lstrip(","))
+        entries.append(entry)
+    return replace(project, entries=tuple(entries))
 
 
 def _check(project: Project, flags: Manifest) -> Verdict:

@@ -6,12 +6,12 @@ from pathlib import Path
 from gpuenv.formats.entry import Entry, Kind
 from gpuenv.index.extensions import extension_in
 from gpuenv.index.load import Index
+from gpuenv.index.ranges import version
 from gpuenv.index.records import Build, Framework
 from gpuenv.model.issue import NOTE, WARNING, Issue, reported
 from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import FrameworkRequirement
 from gpuenv.model.solution import Solution
-from gpuenv.numbers import num
 from gpuenv.projects.project import Project
 from gpuenv.text import few, one_line, public
 
@@ -92,11 +92,10 @@ def _breaks_crossed(
     framework: Framework, wanted: FrameworkRequirement, build: Build, has_era: bool
 ) -> Iterator[Issue]:
     """`tensorflow>=1.13` allows TensorFlow 2, but was written before anyone knew of it."""
-    floors = [
-        num(c.version.rstrip(".*")) for c in wanted.releases if c.operator in (">=", ">", "==")
-    ]
+    lowest = (clause for clause in wanted.releases if clause.operator in (">=", ">", "~="))
+    floors = [version(clause.version) for clause in lowest]
     for at, change in framework.api_breaks.items():
-        if floors and max(floors) < num(at) <= num(build.release):
+        if floors and max(floors) < version(at) <= version(build.release):
             advice = "" if has_era else " --from with the repository's folder reads the code too."
             yield note(
                 f"{wanted.origin} has {wanted.text}, and this is {build}. {change} To stay before "

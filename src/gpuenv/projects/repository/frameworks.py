@@ -29,6 +29,7 @@ _BUILT_ON = {
     "jax": ("flax", "haiku", "optax", "equinox"),
     "paddle": ("paddlenlp", "paddleocr", "paddlehub"),
 }
+_TF1, _KERAS_FOR_TF1 = SpecifierSet("<2"), SpecifierSet("<2.3")
 _SHARE_OF_A_SECOND = 0.4  # of the first framework's weight, for both to need the GPU
 _FLOOR_IS_RECENT = timedelta(days=730)
 
@@ -38,12 +39,14 @@ class Releases(NamedTuple):
     tested: SpecifierSet | None  # what the authors ran, if that is known and no file pins it
     reasons: list[str]
     where: str
+    is_told: bool  # by the authors. That a name exists from some release on tells no age.
 
 
 class _Limit(NamedTuple):
     releases: SpecifierSet
     where: str
     says: str
+    by_api: bool = False
 
 
 @per_index
@@ -114,7 +117,12 @@ def releases_of(
         return _concluded(limits, None)
     for releases, mention in _apis(framework, mentions, index):
         if not are_disjoint(_all_of(limits), releases):
-            limits.append(_Limit(releases, mention.where, f"uses {mention.name.dotted}"))
+            limits.append(_Limit(releases, mention.where, f"uses {mention.name.dotted}", True))
+    for entry in (*declared.entries, *declared.elsewhere, *declared.told):
+        is_old_keras = entry.name == "keras" and _is_within(entry.specifier, _KERAS_FOR_TF1)
+        is_possible = not are_disjoint(_all_of(limits), _TF1)
+        if framework.name == "tensorflow" and is_old_keras and is_possible:
+            limits.append(_Limit(_TF1, entry.where, f"has {entry.text}"))
     for hint in its_own([*declared.elsewhere, *declared.told]) or its_own(declared.remote):
         said, allowed = plain(hint.specifier), _all_of(limits)
         fitting = _admitted(allowed & said, builds) or _next_after(allowed, said, builds)
@@ -136,13 +144,15 @@ def _concluded(
     limits: list[_Limit], tested: SpecifierSet | None, told_by: _Limit | None = None
 ) -> Releases:
     """Only the limits that narrow the range are told. Of two that agree, the earlier stays."""
+    is_told = not all(limit.by_api for limit in limits)
     for limit in reversed(list(limits)):
         others = [other for other in limits if other is not limit]
-        is_api = limit.says.startswith("uses") and "<" in str(limit.releases)
-        if limit is not told_by and not is_api and _is_within(_all_of(others), limit.releases):
+        stays = limit is told_by or (limit.by_api and "<" in str(limit.releases))
+        if not stays and _is_within(_all_of(others), limit.releases):
             limits = others
     reasons = [f"{limit.where} {limit.says}" for limit in limits]
-    return Releases(_simplest(_all_of(limits)), tested, reasons, limits[0].where if limits else "")
+    where = limits[0].where if limits else ""
+    return Releases(_simplest(_all_of(limits)), tested, reasons, where, is_told)
 
 
 def _next_after(allowed: SpecifierSet, said: SpecifierSet, builds: Sequence[Build]) -> list[Build]:

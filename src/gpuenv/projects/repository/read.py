@@ -97,8 +97,8 @@ class _Repository:
         own = (frameworks.main_framework(entry, self.index) for entry in self.entries)
         return [place for place, one in enumerate(own) if one == framework]
 
-    def _add_framework(self, framework: Framework) -> SpecifierSet:
-        """Its line, narrowed or added. Returns the releases that the code is thought to run on."""
+    def _add_framework(self, framework: Framework) -> frameworks.Releases:
+        """Its line, narrowed or added."""
         releases = self._releases(framework)
         mentions = (one for one in self.mentions if one.top == framework.module)
         first = next((one.where for one in mentions), "")
@@ -122,7 +122,7 @@ class _Repository:
         versions = str(likely).removeprefix("==").removesuffix(".*")
         title = f"{framework.title} {versions}".strip()
         self.notes.append(f"The code is read as {title} (see --framework): {'; '.join(reasons)}.")
-        return likely
+        return releases
 
     def _add_imports(self) -> None:
         found = imported.undeclared(self.mentions, self.declared, self.index)
@@ -174,17 +174,18 @@ class _Repository:
                 self.notes.append(f"Its Python is taken from {entry.where} (see --python).")
                 return
 
-    def _era(self, framework: Framework, releases: SpecifierSet) -> tuple[str | None, bool]:
+    def _era(self, framework: Framework, releases: frameworks.Releases) -> tuple[str | None, bool]:
         """The day on which the code last worked, and whether its history tells that."""
-        first = frameworks.day_of(releases, framework, self.index, last=False)
-        last = frameworks.day_of(releases, framework, self.index, last=True)
+        likely = releases.tested or releases.allowed
+        first = frameworks.day_of(likely, framework, self.index, last=False)
+        last = frameworks.day_of(likely, framework, self.index, last=True)
         history = self.history
         # Long after the framework's release, the changes are seldom those of someone who runs it.
         if history and last and history.day > (latest := _after(last, _GREATEST_AGE)):
             history = last_worked_on(self.tree.folder, latest) or history
         if history and history.is_whole:
             day, why = max(history.day, first or ""), "when its code was last worked on"
-        elif released := last or first:
+        elif released := last or (first if releases.is_told else None):
             day, why = _after(released, _USUAL_AGE), f"by its release of {framework.title}"
             day = min(day, max(history.day, released)) if history else day
         elif history:

@@ -19,9 +19,7 @@ _IMPORT = re.compile(
     r"|from[ \t]+([\w.]+)[ \t]+import\b[ \t]*(\([\w,\s]*\)|(?:[\w,* \t]|\\\n)+))",
     re.MULTILINE,
 )
-_BRANCH = re.compile(r"(try|except|if|elif|else)\b(?! +__name__)")
-_DEFINITION = re.compile(r"(def|class|async)\b")
-_MOST_LINES_IN_BLOCK = 300
+_BLOCK = re.compile(r"(?:(try|except|if|elif|else)|def|class|async)\b(?! +__name__)")
 
 
 class Name(NamedTuple):
@@ -39,14 +37,14 @@ class Name(NamedTuple):
 
 def names_in(source: str) -> list[Name]:
     code = _TEXT_OR_COMMENT.sub(_blank, source)
-    lines = code.split("\n")
+    lines = _surroundings(code)
     names = []
     bound: dict[str, Name | None] = {}  # None for a word that stands for several things
     line = position = 0
     for found in _IMPORT.finditer(code):
         line += code.count("\n", position, found.start())
         position = found.start()
-        in_branch, in_function = _surroundings(lines, line)
+        in_branch, in_function = lines[line]
         for module, attribute, alias in _imported(found):
             name = Name(module, attribute, line + 1, True, in_branch, in_function)
             names.append(name)
@@ -84,22 +82,26 @@ def _imported(found: re.Match[str]) -> Iterator[tuple[str, str, str]]:
                 yield words[0], "", alias
 
 
-def _surroundings(lines: list[str], number: int) -> tuple[bool, bool]:
-    """Whether a line is inside a branch, and whether it is inside a definition."""
-    in_branch = in_function = False
-    depth = len(lines[number]) - len(lines[number].lstrip())
-    for line in reversed(lines[max(0, number - _MOST_LINES_IN_BLOCK) : number]):
-        if not depth:
-            break
+def _surroundings(code: str) -> list[tuple[bool, bool]]:
+    """For each line, whether it is inside a branch, and whether it is inside a definition."""
+    found = []
+    blocks = [(-1, (False, False))]  # the open ones, each with its depth
+    for line in code.split("\n"):
         words = line.lstrip()
-        if words and words[0] not in ")]}" and len(line) - len(words) < depth:
-            depth = len(line) - len(words)
-            in_branch = in_branch or bool(_BRANCH.match(words))
-            in_function = in_function or bool(_DEFINITION.match(words))
-    return in_branch, in_function or depth > 0
+        if words and words[0] not in ")]}":
+            while blocks[-1][0] >= len(line) - len(words):
+                blocks.pop()
+        in_branch, in_function = blocks[-1][1]
+        found.append(blocks[-1][1])
+        if opening := _BLOCK.match(words):
+            inside = (in_branch or bool(opening[1]), in_function or not opening[1])
+            blocks.append((len(line) - len(words), inside))
+    return found
 
 
-def _attributes(code: str, lines: list[str], bound: dict[str, Name]) -> Iterator[Name]:
+def _attributes(
+    code: str, lines: list[tuple[bool, bool]], bound: dict[str, Name]
+) -> Iterator[Name]:
     """Each dotted name once, unless the file also gives its first word another meaning."""
     chains: dict[tuple[str, str], Name] = {}
     line = position = 0
@@ -111,7 +113,7 @@ def _attributes(code: str, lines: list[str], bound: dict[str, Name]) -> Iterator
         line += code.count("\n", position, found.start())
         position = found.start()
         origin = bound[word]
-        in_branch = origin.in_branch or _surroundings(lines, line)[0]
+        in_branch = origin.in_branch or lines[line][0]
         if not earlier or not in_branch:
             attribute = (origin.attribute + chain).lstrip(".")
             chains[word, chain] = origin._replace(
@@ -123,7 +125,7 @@ def _attributes(code: str, lines: list[str], bound: dict[str, Name]) -> Iterator
 
 def _rebound(code: str) -> set[str]:
     """The words that are assigned to, or that are parameters."""
-    places = re.findall(r"^[ \t]*([\w, ]+)=(?!=)", code, re.MULTILINE)
+    places = re.findall(r"^[ \t]*(\w[\w, ]{0,80})=(?!=)", code, re.MULTILINE)
     places += re.findall(r"\bfor ([\w, ()]{1,80}?) in\b", code)
     places += re.findall(r"\bas (\w+)", code)
     for parameters in re.findall(r"\bdef \w+\(([^)]{0,2000})", code):
