@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from gpuenv.index.load import Index
@@ -114,6 +115,9 @@ class _Search:
         light += (way for step in keeping for way in self.first(step(start)))
         moved = [*self.forks(start), *self.other_releases(start)]
         costly = [way for step in heavy for way in self.first(step(start))]
+        if any(map(self.sinks_a_package, costly)):
+            drivers = self.works(self.newer_driver(start))
+            costly += islice((way for way in drivers if not self.sinks_a_package(way)), 1)
         if not light and not costly:  # no one change keeps the release
             costly += self.combined(start, [*keeping, *heavy])
         if not light and not costly and not moved:
@@ -137,6 +141,15 @@ class _Search:
         if any(pin in proof.frameworks for proof in self.index.proofs if not proof.passed):
             risks += check_trials(recipe_for(solution, case), self.index)
         return None if risks and manifest.strict else Proposal(*attempt, solution, risks)
+
+    def sinks_a_package(self, way: Proposal) -> bool:
+        """The least driver may run vllm, but only a release of years ago."""
+        for old in self.present.builds if self.present else ():
+            new = way.solution.build_of(old.framework)
+            is_package = self.index.frameworks[old.framework].is_package
+            if is_package and new and num(new.release) < num(old.release):
+                return True
+        return False
 
     def frameworks(self, at: _Try) -> list[str]:
         return candidates.frameworks_of(at.manifest, self.index)
