@@ -14,6 +14,7 @@ from support.prefixes import Prefix, cudnn, library, toolkit, write
 from support.toy_world import source_tree
 
 import gpuenv
+from gpuenv.network.settings import PUBLIC_INDEX, public_channel_url
 
 RELEASED = Path(__file__).parent / "released"
 # Child processes must import the gpuenv under test, wherever their working folder is.
@@ -22,7 +23,10 @@ TOY_MACHINE = "--cc 7.0 --driver 470 --os linux --arch x86_64 --glibc 2.31"
 VENDOR = "https://vendor.invalid"
 
 # A lock names each file by its public address, and gpuenv fetches it from the user's mirror.
-PUBLIC = {"@PYPI@": "https://pypi.org", "@CONDA@": "https://conda.anaconda.org"}
+PUBLIC = {
+    "@PYPI@": PUBLIC_INDEX.removesuffix("/simple/"),
+    "@CONDA@": public_channel_url("conda-forge").removesuffix("/conda-forge/"),
+}
 
 _USERS_SETTINGS = (
     *("PIP_", "UV_", "CONDA", "MAMBA", "GPUENV_", "XDG_", "VIRTUAL_ENV"),

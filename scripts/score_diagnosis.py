@@ -1,0 +1,37 @@
+"""Count the logs whose right cause `diagnose` puts first, from the log alone.
+
+    python scripts/score_diagnosis.py REPORTS.jsonl ...
+
+Each line has a `log`, its `cause` as a finding code, its `source`, and optionally `also`: other
+codes that count as right. Lines without a log or a cause are passed over.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from gpuenv.diagnosis.diagnose import diagnose_text
+from gpuenv.index.load import shipped_index
+from gpuenv.model.machine import Machine
+from gpuenv.model.manifest import Manifest
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    index = shipped_index()
+    for path in parser.parse_args().files:
+        lines = path.read_text("utf-8").splitlines()
+        cases = [case for case in map(json.loads, lines) if case.get("log") and case.get("cause")]
+        right = 0
+        for case in cases:
+            found = diagnose_text(case["log"], Manifest(), None, index, local=Machine).findings[0]
+            if found.code in (case["cause"], *case.get("also", ())):
+                right += 1
+            else:
+                print(f"{case.get('source')}: {found.code}, not {case['cause']}")
+        print(f"{path}: {right} of {len(cases)}")
+
+
+if __name__ == "__main__":
+    main()
