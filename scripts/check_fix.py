@@ -37,8 +37,7 @@ CASES = {
     "tensorflow": Case(
         ("python=3.7", "pip", "cudatoolkit=10.1"),
         (("tensorflow-gpu==1.14.0", "protobuf>=4"),),
-        "from tensorflow.python.client import device_lib as d\n"
-        "assert 'GPU' in [one.device_type for one in d.list_local_devices()]",
+        "import tensorflow as tf\nassert tf.config.experimental.list_physical_devices('GPU')",
     ),
     "paddle": Case(
         ("python=3.10", "pip", "cudatoolkit=11.8", "cudnn=8.9"),

@@ -104,6 +104,15 @@ def test_what_a_failed_run_prints_is_diagnosed(run):
     assert any("a convolution on GPU 0" in message for message in messages[1:])
 
 
+def test_one_error_in_every_operation_is_told_once(run):
+    source = TORCH.replace("return Tensor(self.values, device)", "return place(self, device)")
+    source += (
+        "def place(tensor, device):\n    assert device == 'cpu', 'no GPU'\n    return tensor\n"
+    )
+    status, [message] = run(1, source=source)
+    assert (status, message.count("no GPU"), "FFT" in message) == ("fails", 1, True)
+
+
 def test_a_gpus_rounding_is_allowed(run):
     assert run(1, "image.values = [x * 1.002 for x in image.values]")[0] == "ok"
 

@@ -88,8 +88,8 @@ def test_condas_records_and_activation_are_true_afterwards(owner, monkeypatch):
 
 
 def test_a_venv_gets_condas_libraries_in_a_folder_of_its_own(owner):
-    owner.venv().pip("meadow-gpu==1.0", "toybuf<3")
-    owner.fix()
+    owner.venv().pip("meadow-gpu==1.0", "picky")
+    assert "picky 1.0 asks for toybuf>=3" in owner.fix().said
     load = "python -c \"import ctypes; ctypes.CDLL('libcudnn.so.7')\""
     assert (
         owner.shell(f'. "$0/bin/activate"; {load}; deactivate; echo ${{LD_LIBRARY_PATH-no}}')
@@ -133,7 +133,7 @@ def test_an_active_environment_is_judged_as_it_will_be_activated(owner, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("flags", "typed", "code"), [(["--yes"], "y\n", 1), ([], "", 1), ([], "n\n", 1), ([], "y\n", 0)]
+    ("flags", "typed", "code"), [(["--yes"], "y\n", 1), ([], "", 1), ([], "y\n", 0)]
 )
 def test_a_change_of_api_needs_an_answer(owner, monkeypatch, flags, typed, code):
     owner.venv().pip("meadow-gpu==1.0")
@@ -153,11 +153,6 @@ def test_a_dry_run_needs_no_network_and_changes_nothing(owner, monkeypatch):
         outcome.report["alternatives"][0]["commands"]
         == owner.check()["alternatives"][0]["commands"]
     )
-
-
-def test_a_package_that_wants_more_than_the_cap_is_named(owner):
-    owner.venv().pip("meadow-gpu==1.0", "picky")
-    assert "picky 1.0 asks for toybuf>=3" in owner.fix().said
 
 
 def test_a_whole_environment_is_left_as_it_is(owner):

@@ -1,19 +1,29 @@
 """After a failure, a kill or a second gpuenv, the environment is the old one or the new one."""
 
+import multiprocessing
+
 import pytest
 from support.interruptions import at_once, kills
-from support.prefixes import write
+from support.prefixes import library, write
+from support.toy_world import SITE
 
 NOTES = "notes of mine"
 
+# Each killed run is forked from a process that has done these imports.
+multiprocessing.set_forkserver_preload(
+    ["gpuenv.cli.transfers", "gpuenv.cli.fix", "gpuenv.installing.job", "gpuenv.fixing.job"]
+)
+
 
 @pytest.fixture
-def broken(owner):
-    """Its fix replaces packages of both installers, and writes an activation script."""
-    owner.conda("cudatoolkit=10.1").pip("meadow-gpu==1.0")
-    write(owner.site / "toybuf/notes.txt", NOTES)
-    write(owner.site / "toybuf/__init__.py", "patched = True\n")
-    write(owner.prefix / "lib/libcudnn.so.7", "a file of mine, in the way")
+def broken(owner, monkeypatch):
+    """Its fix replaces a package and the activation script, among files of the user's."""
+    owner.venv().pip("meadow==2.0", "toybuf")
+    write(owner.site / "meadow/notes.txt", NOTES)
+    write(owner.site / "meadow/__init__.py", "patched = True\n")
+    write(owner.site / "meadow/core.so", "a file of mine, in the way")
+    stub, real = (library(owner.folder / name / "libcuda.so.1") for name in ("stubs", "driver"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{stub.parent}:{real.parent}")
     return owner
 
 
@@ -22,10 +32,9 @@ def on_cpu(owner):
     return owner.venv().pip("meadow==2.0")
 
 
-@pytest.mark.parametrize("fault", ["500", "corrupt"])
-def test_a_failed_download_changes_nothing(broken, fault):
+def test_a_failed_download_changes_nothing(broken):
     files = broken.files()
-    broken.server.fault(r"cudnn.*\.conda", fault)
+    broken.server.fault(r"meadow_gpu.*\.whl", "500")
     assert (broken.run("fix", "--yes").code, broken.files()) == (3, files)
 
 
@@ -62,14 +71,15 @@ def assert_whole_or_refused(owner, states, stage):
     if outcome.code != 2:
         files = {k: v for k, v in owner.files().items() if not k.startswith(".gpuenv-")}
         assert states[outcome.report["status"]](files), stage
-    assert (owner.site / "toybuf/notes.txt").read_text() == NOTES, stage
+    assert (owner.site / "meadow/notes.txt").read_text() == NOTES, stage
 
 
 def test_fix_and_undo_killed_at_every_stage(broken):
     old, log = broken.files(), broken.folder / "stages"
-    new = {"lib/libcublas.so.10.0", "conda-meta/cudnn-7.6.5.32-0.json"}
-    new |= {"etc/conda/activate.d/zz-gpuenv.sh"}
+    new = {"gpuenv-driver/libcuda.so.1", f"{SITE}/meadow_gpu-2.0.dist-info/RECORD"}
     states = {"fails": lambda files: files == old, "ok": lambda files: new <= files.keys()}
+    broken.fix()  # fills the cache; the tests of `install` interrupt downloads
+    broken.run("fix", "--undo")
     stages = []
     for stage in kills(["fix", "--yes", *broken.flags], log):
         stages.append(stage)

@@ -1,0 +1,91 @@
+"""Pythons that are no environment, and what keeps a whole one from the GPU."""
+
+import subprocess
+import sys
+
+import pytest
+from support.command import gpuenv
+from support.prefixes import library, write
+
+from gpuenv.diagnosis.running import check_environment
+from gpuenv.index.load import shipped_index
+from gpuenv.machine.visible import visible
+from gpuenv.model.machine import Gpu, Machine
+
+T4 = Machine(gpus=(Gpu("Tesla T4", "7.5"),), driver="580")
+
+
+def torch_in(site, version="2.5.1", cuda="'12.4'"):
+    write(site / f"torch-{version}.dist-info/INSTALLER", "pip")
+    write(site / "torch/version.py", f"cuda = {cuda}\n")
+
+
+def examine(path, machine=T4):
+    return check_environment(path, machine, shipped_index())
+
+
+def errors(report):
+    return [finding.code for finding in report.findings if finding.severity == "error"]
+
+
+@pytest.fixture
+def venv(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    torch_in(next((tmp_path / "venv/lib").glob("*/site-packages")))
+    return tmp_path / "venv"
+
+
+def test_with_no_environment_active_the_python_on_the_path_is_examined(venv, monkeypatch):
+    launcher = write(venv.parent / "shims/python", f'#!/bin/sh\nexec {venv}/bin/python "$@"\n')
+    launcher.chmod(0o755)
+    monkeypatch.setenv("PATH", str(launcher.parent))
+    report = gpuenv("check --gpu T4 --driver 580 --json").report
+    assert (report["status"], report["stack"]["frameworks"][0]["version"]) == ("ok", "2.5.1")
+
+
+@pytest.mark.parametrize("given", ["usr", "usr/bin/python3", "usr/local"])
+def test_debians_dist_packages_are_read(tmp_path, monkeypatch, given):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write(tmp_path / "usr/bin/python3.12")
+    (tmp_path / "usr/bin/python3").symlink_to("python3.12")
+    torch_in(tmp_path / "usr/lib/python3/dist-packages", "2.4.1")
+    torch_in(tmp_path / "usr/local/lib/python3.12/dist-packages")
+    stack = examine(tmp_path / given).stack
+    assert (stack.python, stack.frameworks[0].version) == ("3.12", "2.5.1")
+    torch_in(tmp_path / ".local/lib/python3.12/site-packages", "2.6.0+cpu", "None")
+    assert errors(examine(tmp_path / given)) == ["cpu-build"]
+
+
+@pytest.mark.parametrize("given", [".", "python_embeded", "python_embeded/python.exe"])
+def test_a_portable_applications_python_is_read(tmp_path, given):
+    for name in ("python.exe", "python3.dll", "python312.dll", "python312._pth"):
+        write(tmp_path / "python_embeded" / name)
+    torch_in(tmp_path / "python_embeded/Lib/site-packages", "2.5.1+cpu", "None")
+    report = examine(tmp_path / given)
+    assert (report.stack.python, report.machine.os) == ("3.12", "windows")
+    assert "python.exe -m pip install" in report.alternatives[0].commands[-1]
+    assert "torch==2.5.1+cu" in report.alternatives[0].commands[-1]
+
+
+@pytest.mark.parametrize("folder", ["stubs", "copied"])
+def test_a_stub_of_the_driver_fails_and_its_folder_is_named(venv, monkeypatch, folder):
+    stub = library(venv.parent / folder / "libcuda.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(stub.parent))
+    if folder == "copied":
+        assert examine(venv).status == "ok"
+        stub.write_bytes(stub.read_bytes() + bytes.fromhex("b822000000c3") * 500)
+    report = examine(venv)
+    assert errors(report) == ["library-shadowed"]
+    assert str(stub.parent) in report.findings[0].message
+
+
+@pytest.mark.parametrize(("value", "codes"), [("3", ["not-environment"]), ("0", [])])
+def test_a_gpu_that_the_shell_hides_fails(venv, value, codes):
+    gpus, notes = visible(T4.gpus, [""], {"CUDA_VISIBLE_DEVICES": value})
+    assert errors(examine(venv, T4._replace(gpus=gpus, notes=notes))) == codes
+
+
+def test_a_gpu_that_the_activation_hides_fails(venv, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    write(venv / "conda-meta/state", '{"env_vars": {"CUDA_VISIBLE_DEVICES": "-1"}}')
+    assert errors(examine(venv)) == ["not-environment"]
