@@ -5,6 +5,7 @@ import json
 import sys
 
 import pytest
+from support import meadow
 from support.prefixes import library, write
 
 MICROMAMBA = 'eval "$(micromamba shell hook -s bash)"; micromamba activate "$0"'
@@ -45,15 +46,7 @@ def lost_file(owner, monkeypatch):
     return set(), set()
 
 
-def condas_package_past_a_cap(owner, monkeypatch):
-    owner.conda("cudnn", "toybuf=3").pip("meadow-gpu==1.0")
-    return {"toybuf-3.0"}, {"toybuf-2.0"}
-
-
-FAULTS = [
-    *(wrong_toolkit_and_cap, shadowing_path, no_plugin, other_companion, cpu_build, lost_file),
-    condas_package_past_a_cap,
-]
+FAULTS = [wrong_toolkit_and_cap, shadowing_path, no_plugin, other_companion, cpu_build, lost_file]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -121,6 +114,29 @@ def test_the_real_driver_is_put_ahead_of_a_stub(owner, monkeypatch):
     owner.fix()
     maps = "import ctypes; ctypes.CDLL('libcuda.so.1'); print(open('/proc/self/maps').read())"
     assert str(real) in owner.shell(f'. "$0/bin/activate"; python -c "{maps}"')
+
+
+def test_a_path_that_hides_the_new_builds_libraries_is_mended_too(owner, monkeypatch):
+    cpu_build(owner, monkeypatch)
+    system = library(owner.folder / "system/libcublas.so.11")
+    core = library(owner.folder / "core.so", needs=[system.name], runpath="$ORIGIN/lib")
+    files = {"meadow/core.so": core.read_bytes(), f"meadow/lib/{system.name}": system.read_bytes()}
+    del owner.server.projects["meadow-gpu"]
+    owner.server.add_wheel("meadow-gpu", "2.0", files=files)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(system.parent))
+    before = owner.files()
+    owner.fix()
+    assert owner.check()["status"] == "ok"
+    assert (owner.run("fix", "--undo").code, owner.files()) == (0, before)
+
+
+def test_a_conda_package_for_any_python_lands_among_this_ones(owner):
+    owner.conda("cudnn", "toybuf=3").pip("meadow-gpu==1.0")
+    meadow.add_noarch(owner.server, "toybuf", "2.5")
+    packages = owner.packages()
+    owner.fix()
+    assert owner.packages() == packages - {"toybuf-3.0"} | {"toybuf-2.5"}
+    assert (owner.site / "toybuf-2.5.dist-info").is_dir()
 
 
 def test_an_active_environment_is_judged_as_it_will_be_activated(owner, monkeypatch):

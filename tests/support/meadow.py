@@ -5,12 +5,14 @@ meadow-gpu 1.0 needs conda's CUDA 10.0 and cuDNN 7, and toybuf<3. 2.0 brings its
 framework that has its GPU code in a plugin.
 """
 
+import hashlib
 import json
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from support import prefixes, toy_world
+from support.index_server import tarball
 
 
 @cache
@@ -99,6 +101,21 @@ def publish(server):
     for version in ("2.0", "3.0"):
         _add_python_package(server, "toybuf", version)
     _add_python_package(server, "meadow", "2.0")
+
+
+def add_noarch(server, name, version):
+    """A conda package for any Python, whose installer has to place its files."""
+    record = {"name": name, "version": version, "build": "0", "build_number": 0}
+    record |= {"depends": ["python"], "subdir": "noarch", "noarch": "python"}
+    installer = f"site-packages/{name}-{version}.dist-info/INSTALLER"
+    entry = {"_path": installer, "path_type": "hardlink", "size_in_bytes": 5}
+    entry["sha256"] = hashlib.sha256(b"conda").hexdigest()
+    members = {installer: "conda", "info/files": installer, "info/index.json": json.dumps(record)}
+    members["info/paths.json"] = json.dumps({"paths": [entry], "paths_version": 1})
+    data, filename = tarball(members, "w:bz2"), f"{name}-{version}-0.tar.bz2"
+    record |= {"sha256": hashlib.sha256(data).hexdigest(), "md5": hashlib.md5(data).hexdigest()}
+    server.channels["conda-forge"][filename] = record
+    server.files[f"/conda/conda-forge/noarch/{filename}"] = data
 
 
 def _add_python_package(server, name, version):

@@ -56,13 +56,13 @@ def _with_conda(
     pinned = {pin.name for pin in plan.conda}
     staying = {name: one for name, one in installed.items() if name not in plan.conda_remove}
     asked = staying.keys() - pinned
-    python = [f"python =={staying['python']['version']}"] if "python" in staying else []
+    fixed = [f"{name} =={staying[name]['version']}" for name in asked if _is_fixed(name, index)]
     with work.scratch() as folder:
         present = _as_channel(staying, pinned, folder, machine.conda_platform)
         channels = (folder.as_uri(), CHANNEL)
         cuda = ceiling(machine, index) or list(index.toolkits)[-1]
         while True:
-            specs = (*(pin.spec for pin in plan.conda), *python, *sorted(asked))
+            specs = (*(pin.spec for pin in plan.conda), *sorted(fixed), *sorted(asked))
             request = conda.CondaRequest(specs, channels, machine, cuda, _pins_of(plan), present)
             try:
                 solved = conda.resolve(request, work)
@@ -74,9 +74,12 @@ def _with_conda(
                 asked -= spare
     coming = [package for package in solved if not _is_installed(package, staying, folder)]
     going = installed.keys() - {package.name for package in solved if package not in coming}
-    changes = changes._replace(conda_in=tuple(coming), conda_out=tuple(sorted(going)))
+    environment = plan.environment
+    overwritten = conda.python_packages(coming).keys() & environment.distributions.keys()
+    pips = [name for name in sorted(overwritten) if not environment.is_condas(name)]
+    changes = Changes(tuple(coming), tuple(sorted(going)), pip_out=(*changes.pip_out, *pips))
     if conda.python_packages([package for package in coming if "/noarch/" in package.url]):
-        series = f"python {plan.environment.python}.*"
+        series = f"python {environment.python}.*"
         alone = conda.resolve(conda.CondaRequest((series,), (CHANNEL,), machine, cuda), work)
         changes = changes._replace(python=next(one for one in alone if one.name == "python"))
     return changes
@@ -106,6 +109,11 @@ def _pins_of(plan: Plan) -> tuple[str, ...]:
     """What the user holds in place with conda's own file."""
     lines = text_of(plan.conda_prefix / "conda-meta/pinned").splitlines()
     return tuple(line.strip() for line in lines if line.strip() and not line.startswith("#"))
+
+
+def _is_fixed(name: str, index: Index) -> bool:
+    """What the user's code is written for."""
+    return name == "python" or conda_names.meaning(CondaSpec(name), index).role == "framework"
 
 
 def _is_spare(name: str, pinned: set[str], index: Index) -> bool:

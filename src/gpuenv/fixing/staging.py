@@ -99,20 +99,21 @@ def outgoing_files(plan: Plan, changes: Changes) -> set[Path]:
     """The recorded files of the packages that go, but for those that another package has too."""
     environment = plan.environment
     going: set[Path] = set()
-    staying: set[Path] = set()
+    condas: set[Path] = set()
+    pips: set[Path] = set()
     for name, (path, record) in records.conda_records(plan.conda_prefix).items():
         files = [path, *(plan.conda_prefix / file for file in record.get("files", ()))]
-        (going if name in changes.conda_out else staying).update(files)
+        (going if name in changes.conda_out else condas).update(files)
     for name, info in environment.distributions.items():
         is_listed_by_conda = not going.isdisjoint((info, info / "METADATA", info / "PKG-INFO"))
         if name not in changes.pip_out and not is_listed_by_conda:
-            staying.update(records.pip_files(environment, name))
+            pips.update(records.pip_files(environment, name))
         elif info.parent in environment.own_sites:  # an inherited one is only hidden
             files = _removable_files(environment, name, is_listed_by_conda)
             going.update(files)
-            if environment.is_condas(name):  # under another name, and pip's copy replaces it
-                staying.difference_update(files)
-    return going - staying
+            if name in changes.pip_out:  # conda still lists a package that pip has overwritten
+                condas.difference_update(files)
+    return going - condas - pips
 
 
 def _removable_files(environment: Environment, name: str, is_listed_by_conda: bool) -> list[Path]:
