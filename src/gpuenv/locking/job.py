@@ -57,7 +57,8 @@ def lock(job: Job, work: Workspace) -> tuple[Report, Lock | None]:
         no_vendor_indexes=flags.no_vendor_indexes,
     )
     verdict, made = lock_around(best, asked.project, context)
-    return report_of(verdict), made
+    issues = tuple(one for one in verdict.issues if one.code != "offline")  # that was of `solve`
+    return report_of(verdict._replace(issues=issues)), made
 
 
 def up_to_date(job: Job, *, only_check: bool) -> Report | None:
