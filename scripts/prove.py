@@ -39,6 +39,7 @@ def options() -> argparse.Namespace:
     add("--faults", action="store_true", help="show that broken stacks fail")
     add("--again", action="store_true", help="also redo stacks that have a result")
     add("--real-pip", action="store_true", help="install with pip, where uv is the default")
+    add("--no-namespace", action="store_true", help="leave the system's CUDA in sight")
     add("--keep", action="store_true", help="leave the last environment in place")
     add("--work", type=Path, default=user_cache_path("gpuenv-proof"), help="for caches and logs")
     add("--cache-gb", type=int, default=10, help="the size of each of the two caches")
@@ -48,7 +49,7 @@ def options() -> argparse.Namespace:
 def main() -> int:
     args = options()
     work = args.work.resolve()
-    shop = Workshop(work / f"run-{os.getpid()}", work / "cache")
+    shop = Workshop(work / f"run-{os.getpid()}", work / "cache", hide=not args.no_namespace)
     os.environ["PYTHONPYCACHEPREFIX"] = str(shop.bytecode)
     job = show_examples if args.examples else show_faults if args.faults else prove_all
     try:

@@ -30,6 +30,10 @@ MIXED = (
     ("tf==2.14", "onnxruntime-gpu"),  # XLA on conda's toolkit
     ("torch", "jax"),
 )
+PACKAGES = (
+    ("cupy",),
+    ("faster-whisper", "onnxruntime-gpu"),
+)
 
 T4 = Gpu("Tesla T4", "7.5")
 V100 = Gpu("Tesla V100", "7.0")
@@ -60,6 +64,8 @@ def every_case(index: Index) -> Iterator[Case]:
     ceilings = sorted(index.toolkits, key=num, reverse=True)
     for specs in MIXED:
         yield Case(specs, tuple(Machine(gpus=(T4,), max_cuda=cuda) for cuda in ceilings))
+    for specs in PACKAGES:
+        yield Case(specs, (Machine(gpus=(T4,), max_cuda="13.0"),))
 
 
 def _newest_of_each_series(index: Index, framework: str) -> list[Build]:

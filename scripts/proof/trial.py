@@ -25,8 +25,10 @@ def trial(report: Report, index: Index, shop: Workshop) -> str:
     """Check the installed stack. The result is a note; a Failure says what is wrong."""
     assert report.stack and report.recipe
     packages = {framework.name for framework in report.stack.frameworks}
-    frameworks = [
-        name for name, known in index.main_frameworks.items() if packages & {*known.packages}
+    workloads = [
+        known.module
+        for known in index.frameworks.values()
+        if packages & {*known.packages} and (WORKLOAD.parent / f"for_{known.module}.py").exists()
     ]
     note = _pip_check(shop)
 
@@ -34,8 +36,8 @@ def trial(report: Report, index: Index, shop: Workshop) -> str:
     assert cc
     imports = standin.imported_by(shop.prefix)
     driver = standin.build(shop.folder / "driver", cc, report.recipe.needs.cuda, imports)
-    shop.activated(["python", str(WORKLOAD), "compute", *frameworks], driver)
-    output = shop.activated(["python", str(WORKLOAD), "load", *frameworks], driver)
+    shop.activated(["python", str(WORKLOAD), "compute", *workloads], driver)
+    output = shop.activated(["python", str(WORKLOAD), "load", *workloads], driver)
     loaded = json.loads(output.splitlines()[-1])
     check_places(loaded["files"], (shop.prefix, driver))
     check_versions(loaded["versions"], report.stack)

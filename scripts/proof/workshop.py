@@ -37,8 +37,9 @@ class InstallFailure(Failure):
 
 
 class Workshop:
-    def __init__(self, folder: Path, cache: Path) -> None:
+    def __init__(self, folder: Path, cache: Path, *, hide: bool = True) -> None:
         self.folder = folder
+        self.hide = hide  # the system's toolkits, from what runs in the environment
         self.cache = cache
         self.prefix = folder / "env"
         self.log = folder / "log"
@@ -135,7 +136,8 @@ class Workshop:
             lines.insert(
                 -1, 'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$DRIVER"'
             )
-        script = "\n".join([_HIDE, *lines] if _can_hide() else lines)
+        hides = self.hide and _can_hide()
+        script = "\n".join([_HIDE, *lines] if hides else lines)
         variables = {
             "PATH": "/usr/bin:/bin",
             "HOME": str(self.folder),
@@ -145,7 +147,7 @@ class Workshop:
             "DRIVER": str(driver),
             "PYTHONPYCACHEPREFIX": str(self.bytecode),
         }
-        shell = [*(_UNSHARE if _can_hide() else ()), "bash", "-ec", script, "-"]
+        shell = [*(_UNSHARE if hides else ()), "bash", "-ec", script, "-"]
         return self._run([*shell, *command], variables)
 
     def _run(self, command: Sequence[str], variables: dict[str, str]) -> str:

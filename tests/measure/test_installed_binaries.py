@@ -91,3 +91,11 @@ def test_a_file_is_read_again_only_when_it_has_changed(prefix, tmp_path):
 def test_a_damaged_library_leaves_nothing_sure_of_its_package(prefix):
     install(prefix, "x", "1", {"x/a.so": elf(("90", 1)), "x/b.so": elf() + FOR_86[:-100]})
     assert found(prefix) == {}
+
+
+@pytest.mark.parametrize(("gpu", "named"), [("H100", True), ("RTX 3090", False)])
+def test_check_names_a_package_that_has_no_code_for_the_gpu(gpuenv, prefix, gpu, named):
+    install(prefix, "splat", "1.0", {"splat/_C.so": elf() + FOR_86})
+    out = gpuenv("check", "--prefix", prefix.path, "--gpu", gpu, "--driver", "580", "--json")[1]
+    faults = [one for one in json.loads(out)["findings"] if one["code"] == "arch-too-new"]
+    assert ["splat 1.0" in fault["message"] for fault in faults] == [True] * named

@@ -97,6 +97,7 @@ def test_a_cuda_without_a_library_takes_the_nearest_of_its_major(gpuenv, mirror)
         ("vllm", "vllm", "0.9.2", "7.0", "native"),
         ("vllm", "vllm", "0.35.0", "7.0", None),
         ("xformers", "xformers", "0.0.31.post1", "7.5", "native"),
+        ("sgl-kernel", "sgl-kernel", "0.3.21", "10.0", "native"),
         ("faiss", "faiss-gpu-cu12", "1.14.1.post1", "9.0", None),
         ("ctranslate2", "ctranslate2", "4.9.4", "9.0", "jit"),
     ],

@@ -1,4 +1,4 @@
-"""Runs inside the environment under proof: run.py compute|load FRAMEWORK...
+"""Runs inside the environment under proof: run.py compute|load MODULE...
 
 The last line of its output is JSON. This folder keeps to Python 3.6 and to what a stack installs.
 """
@@ -11,11 +11,11 @@ import sys
 import native
 
 
-def main(phase, *frameworks):
+def main(phase, *modules):
     if phase == "compute":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    for framework in frameworks:
-        getattr(importlib.import_module("for_" + framework), phase)()
+    for module in modules:
+        getattr(importlib.import_module("for_" + module), phase)()
     if phase == "load":
         native.load_cudnn_parts()
     print()

@@ -61,7 +61,7 @@ def binaries_in(environment: Environment, index: Index) -> tuple[Binary, ...]:
         # Of libraries for several CUDAs, a package loads the one that suits.
         cuda = min((code.cuda for code in codes if code.cuda), key=num, default=None)
         if sass or ptx or cuda:
-            found.append(Binary(name, cuda, sass, ptx))
+            found.append(Binary(name, cuda, sass, ptx, with_toolkit=False))
     cache.save()
     return tuple(found)
 
