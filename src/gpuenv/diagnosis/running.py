@@ -8,6 +8,7 @@ from gpuenv.diagnosis.diagnose import report_on
 from gpuenv.diagnosis.reader import text_blocks
 from gpuenv.diagnosis.scanner import scan
 from gpuenv.diagnosis.signatures import load_signatures
+from gpuenv.errors import InputError
 from gpuenv.index.load import Index
 from gpuenv.mending.advice import advised, examine_for_use
 from gpuenv.mending.planning import plan_for
@@ -23,6 +24,11 @@ def check_environment(
     """With no path, the active environment, or else the Python on the path."""
     environment = Environment(path or usual_environment())
     examination = examine_for_use(environment, machine, index, run=run, strict=strict)
+    if not (path or environment.is_active or examination.parts):
+        raise InputError(
+            f"no environment is active, and {environment.executable} has no GPU framework: "
+            "give --prefix DIR, --from FILE or --framework"
+        )
     report = advised(examination, plan_for(examination))
     outputs = dict.fromkeys(found.facts.get("output") for found in examination.whole.issues)
     printed = "\n".join(str(output) for output in outputs if output)
