@@ -196,10 +196,14 @@ def by_log(stack, folder):
 
 
 def by_conda_plugin(stack, folder):
-    """conda's build of the same release for the same CUDA, as a transaction lists it."""
+    """conda's build of the same release for the same CUDA, as a transaction lists it.
+
+    The channel is one that the index lacks, because an indexed build has kernels of its own.
+    """
     build = stack.build
     name = {"torch": "pytorch", "tensorflow": "tensorflow-gpu"}[build.framework]
-    specs = [CondaSpec(name, SpecifierSet(f"=={build.release}"), f"cuda{build.cuda}_0")]
+    spec = CondaSpec(name, SpecifierSet(f"=={build.release}"), f"cuda{build.cuda}_0")
+    specs = [spec._replace(channel="our-lab")]
     specs.append(CondaSpec("cudatoolkit", SpecifierSet(f"=={stack.cuda or build.cuda}")))
     if stack.cudnn:
         specs.append(CondaSpec("cudnn", SpecifierSet(f"=={stack.cudnn}")))
