@@ -1,4 +1,4 @@
-"""Failures made on purpose on an H200, and logs modelled on the five founding cases."""
+"""Real logs with a known cause, and logs modelled on the five founding cases."""
 
 import json
 from pathlib import Path
@@ -7,10 +7,14 @@ import pytest
 
 from gpuenv.diagnosis.diagnose import diagnose_text
 from gpuenv.index.load import shipped_index
+from gpuenv.machine.target import target
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
+from gpuenv.specs import make_manifest
 
-H200 = Path(__file__).with_name("h200.jsonl").read_text("utf-8").splitlines()
+REPORTS = Path(__file__).parent / "reports"
+# How many of each set may have another cause first, when only the log is given.
+MISSES = {"first": 3, "second": 1, "h200": 0}
 
 OLD_TENSORFLOW_ON_AMPERE = """\
 I tensorflow/core/common_runtime/gpu/gpu_device.cc:1115] Created TensorFlow device \
@@ -55,10 +59,41 @@ def diagnosed(log):
     return diagnose_text(log, Manifest(), None, shipped_index(), local=Machine)
 
 
-@pytest.mark.parametrize("case", [*map(json.loads, H200)], ids=lambda case: case["id"])
-def test_a_failure_on_a_real_gpu_gets_its_cause(case):
-    right = (case["cause"] or "healthy", *case.get("also", ()))
-    assert diagnosed(case["log"]).findings[0].code in right
+def cases(name):
+    lines = (REPORTS / f"{name}.jsonl").read_text("utf-8").splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def is_right(case, report):
+    return report.findings[0].code in (case["cause"] or "healthy", *case.get("also", ()))
+
+
+@pytest.mark.parametrize("name", MISSES)
+def test_the_right_cause_comes_first_from_the_log_alone(name):
+    missed = []
+    for case in cases(name):
+        report = diagnosed(case["log"])
+        if not is_right(case, report):
+            missed.append(case.get("source") or case["id"])
+            first = report.findings[0]
+            assert first.code == "unrecognised" or first.message.startswith("Probably"), missed
+    assert len(missed) <= MISSES[name], missed
+
+
+@pytest.mark.parametrize("case", cases("first"), ids=lambda case: case["source"][19:])
+def test_the_reporters_machine_and_versions_settle_the_rest(case):
+    index = shipped_index()
+    release = f"=={case['version']}" if "version" in case else ""
+    manifest = make_manifest(
+        index, [case["framework"] + release], cuda=case.get("cuda"), cudnn=case.get("cudnn")
+    )
+    machine = target(
+        ccs=[case["compute_capability"]] if "compute_capability" in case else [],
+        driver=case.get("driver"),
+        max_cuda=case.get("driver_cuda"),
+        os=case.get("os", "linux"),
+    )
+    assert is_right(case, diagnose_text(case["log"], manifest, machine, index))
 
 
 @pytest.mark.parametrize(
