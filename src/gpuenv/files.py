@@ -11,7 +11,7 @@ from gpuenv.errors import InputError, OutsideError
 
 # What our users' editors, shells and consoles save. With more, short files are often misread.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
-_UNMARKED = ["utf_16_le", "utf_16_be"]  # a few bytes of anything can pass for these
+_UNMARKED = ["utf_16_le", "utf_16_be"]  # any text without a zero byte can pass for these too
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def encoding_of(data: bytes, *, whole_file: bool = False) -> str:
     from charset_normalizer import from_bytes
 
-    allowed = _ENCODINGS + _UNMARKED if whole_file else _ENCODINGS
+    allowed = _ENCODINGS + _UNMARKED if whole_file and b"\0" in data else _ENCODINGS
     best = from_bytes(data, cp_isolation=allowed, threshold=1).best()
     return best.encoding if best else "utf_8"
 
