@@ -18,6 +18,11 @@ def one_line(text: str) -> str:
     return text if text.isprintable() else re.sub(_CONTROL, " ", text)
 
 
+def without_colours(text: str) -> str:
+    """The text without the codes that come along when it is copied from a terminal."""
+    return re.sub(r"\x1b\[[0-9;]{0,20}m", "", text)
+
+
 def without_credentials(text: str) -> str:
     """The text without the `user:password@`, `/t/TOKEN` and `?token=` of any address in it."""
     return _without_queries(re.sub(_CREDENTIAL, "", text)) if "://" in text else text

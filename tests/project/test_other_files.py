@@ -113,6 +113,11 @@ def test_each_gives_the_same_project(files, name):
     assert project.allows("3.10") and not project.allows("3.7")
 
 
+def test_a_readme_that_was_copied_from_a_terminal_is_read(files):
+    project = files.read("\x1b[32mpip install torch==2.1.2\x1b[0m\n", "README.md")
+    assert [entry.text for entry in project.entries] == ["torch==2.1.2"]
+
+
 def test_setup_py_that_reads_a_file_gets_its_lines(files):
     files.write("requirements.txt", "torch==2.1.2\n")
     script = "def load():\n  return open('requirements.txt')\nsetup(install_requires=load())\n"

@@ -11,7 +11,7 @@ from gpuenv.files import read_text
 from gpuenv.formats.entry import Document, Entry, Reading, entries_of, refusal
 from gpuenv.index.load import Index
 from gpuenv.model.report import Report
-from gpuenv.text import listed
+from gpuenv.text import listed, without_colours
 
 MAX_BYTES = 4 * 2**20  # with hashes, a few hundred packages take 1 MiB
 
@@ -86,7 +86,7 @@ def to_edit(*paths: Path | None) -> Path | None:
 def load(path: Path) -> tuple[Format, str]:
     """A file's format and its text. A requirements file's name proves nothing."""
     name = path.name.lower()
-    text = read_text(path, MAX_BYTES)
+    text = without_colours(read_text(path, MAX_BYTES))
     text = re.sub(r"(?m)^```\w*$", "", text.replace("\xa0", " "))  # as copied from a web page
     if "\0" in text:
         raise refusal(path.name, "not a text file")

@@ -24,6 +24,7 @@ from gpuenv.machine.reading import (
 from gpuenv.machine.spelling import plain_characters
 from gpuenv.model.machine import Gpu
 from gpuenv.numbers import num
+from gpuenv.text import without_colours
 
 _FIRST_WSL_BRANCH = 455
 
@@ -111,7 +112,7 @@ def gpus_shown(text: str) -> int:
 
 def _unescaped(text: str) -> str:
     """The text without what terminals, Markdown, web pages and logs add to it."""
-    text = re.sub(r"\x1b\[[0-9;]{0,20}m|[\x00\u200b-\u200d\ufeff]|\*\*", "", text)
+    text = re.sub(r"[\x00\u200b-\u200d\ufeff]|\*\*", "", without_colours(text))
     text = re.sub(r"&#?\w{1,8};", lambda found: html.unescape(found[0]), text)
     text = re.sub(r"<br ?/?>|(?:\\r)?\\n(?![a-z])", "\n", text)
     text = re.sub(r"\\+([|_*+=#()[\].-])|\\+", lambda found: found[1] or found[0], text)

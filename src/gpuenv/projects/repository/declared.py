@@ -14,6 +14,7 @@ from gpuenv.formats.entry import Entry, Kind, Reading
 from gpuenv.index.load import Index
 from gpuenv.projects.lines import pypi_name
 from gpuenv.projects.repository.tree import Tree, is_aside
+from gpuenv.text import without_colours
 
 MAX_FILES = 30  # of each kind, the shallowest first
 MAX_DEPTH = 3
@@ -109,7 +110,7 @@ def _prose(tree: Tree) -> Iterator[tuple[PurePosixPath, str]]:
         is_near = len(file.parts) == 1 or file.parts[0].lower() in ("doc", "docs", "scripts")
         try:
             if is_near:
-                yield file, read_text(tree.folder / file, MAX_PROSE_BYTES)
+                yield file, without_colours(read_text(tree.folder / file, MAX_PROSE_BYTES))
         except InputError:
             continue
 
