@@ -24,7 +24,7 @@ PROJECT = """
       - pip:
         - -c limits.txt
         - numpy==1.24.4
-        - flash-attn==2.5.8
+        - mamba-ssm==2.2.2
         - -e .[train]
         - tool @ git+https://me:secret@example.org/tool.git@v1
 """
@@ -68,7 +68,7 @@ def test_a_project_is_installed_after_its_framework(tmp_path):
         "scipy<1.12",
         "numpy==1.24.4",
     ]
-    assert extensions[-2:] == ["--no-build-isolation", "flash-attn==2.5.8"]
+    assert extensions[-2:] == ["--no-build-isolation", "mamba-ssm==2.2.2"]
     assert direct[-3:] == ["--editable", "./[train]", "tool @ git+https://example.org/tool.git@v1"]
     assert text.index("torch==") < text.index("COPY") < text.index("--editable")
 

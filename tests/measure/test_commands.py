@@ -202,6 +202,7 @@ def test_info_counts_the_overlay(gpuenv, mirror):
 @pytest.mark.parametrize("way", ["folder", "entry point"])
 def test_the_manuals_example_of_an_own_build(gpuenv, tmp_path, way):
     manual = (Path(__file__).parents[2] / "docs" / "index.md").read_text("utf-8")
+    manual = manual.partition("## Your own builds")[2].partition("\n## ")[0]
     blocks = dict(re.findall(r"(?s)```(jsonl|python|toml)\n(.*?)```", manual))
     package, env = tmp_path / "acme_builds", dict(os.environ)
     (package / "builds").mkdir(parents=True)

@@ -118,6 +118,9 @@ def compiled_by(entry: Entry, index: Index) -> str:
     is_built = ".whl" in entry.text or "+" in str(entry.specifier)
     if entry.kind not in (Kind.PIP, Kind.DIRECT) or is_built:
         return ""
+    framework = framework_of(entry, index) if entry.kind is Kind.PIP else None
+    if framework and any(build.from_source for build in index.builds(framework.name)):
+        return ""  # the solver takes a prebuilt wheel, or else adds the tools itself
     name = extension_in(entry.text, index)
     return f"{name}, {entry.where}" if name else ""
 
