@@ -34,8 +34,8 @@ REQUESTS = {
 }
 # The slowest that scripts/sweep.py finds.
 SLOWEST = {
-    "tf": "-f tf==2.4 --cc 10.0 --driver 575",
-    "cuda.jl": "-f cuda.jl==5.3 --cc 3.0 --driver 378",
+    "jax": "-f jax==0.2 --cc 10.0 --driver 570",
+    "cuda.jl": "-f cuda.jl==4.0 --cc 3.0 --driver 370",
 }
 
 
