@@ -83,7 +83,6 @@ PROFILES = {
 
 PACKAGE_PROFILES = {
     "bitsandbytes": Profile(by_cuda=r"libbitsandbytes_cuda(\d+)(\d)", nearest_cuda=">=0.50"),
-    "cudf": Profile(no_kernels=True),
     "sglang": Profile(runtime_extras=("srt",), no_kernels=True),
     "triton": Profile(no_kernels=True, least_cc="7.0"),
     "xformers": Profile(
