@@ -8,7 +8,7 @@ CHECKOUTS holds a folder OWNER+NAME for each repository, and labels.jsonl with a
      "prepare": "python make_data.py", "assumes_gpu": false, "project": "."}
 
 `gpuenv install --from . --no-vendor-indexes` is given no hint. If it refuses, its first way out for
-the same machine is taken, and if it offers `--with .` or `--without NAME`, that is added. Then
+the same machine is taken. If a warning offers `--with .` or `--without NAME`, that is added. Then
 `prepare`, if there is one, and `run` are given to a shell in the activated environment, so this
 runs the repository's code. It works once its output matches `sign`, which should show that it has
 computed something, or started. `project` is the folder to use where a repository has several.
@@ -107,7 +107,8 @@ class Trial:
         offers = []
         for finding in preview["findings"]:
             for offer in re.findall(r"add `(--with \.|--without [\w.-]+)`", finding["message"]):
-                if preview["status"] == "risky" or offer != "--with .":  # a way out has that one
+                is_in_way_out = offer == "--with ." and preview["status"] == "fails"
+                if finding["severity"] == "warning" and not is_in_way_out:
                     offers += offer.split()
         report = self.gpuenv([*plain, *offers])
         route = "offer" if offers else "plain"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from gpuenv.errors import InputError
 from gpuenv.index.load import Index
 from gpuenv.model.inventory import Inventory
-from gpuenv.model.issue import Reason, errors_in
+from gpuenv.model.issue import Reason
 from gpuenv.model.machine import Machine
 from gpuenv.model.manifest import Manifest
 from gpuenv.rules.case import Case
@@ -91,17 +91,19 @@ def with_ways_out(asked: Question, solved: Verdict, *, improve: bool = False) ->
     status = solved.status
     if status == "ok" or (status == "risky" and not improve):
         return solved
-    if {error.reason for error in errors_in(solved.issues)} == {Reason.PYTHON_2}:
-        return solved  # no other stack helps, and the error says what does
     from gpuenv.solver.attempts import Change
-    from gpuenv.solver.ways_out import new_environments
+    from gpuenv.solver.ways_out import NewEnvironment, new_environments
 
     manifest, flags = solved.case.manifest, asked.flags
     if asked.project:
         from gpuenv.projects.alternatives import project_ways_out
         from gpuenv.projects.solving import without_repairable_packages
+        from gpuenv.rules.code_needs import could_another_stack_help
 
-        ways = list(project_ways_out(asked.project, flags, solved))
+        of_project = tuple(project_ways_out(asked.project, flags, solved))
+        if not could_another_stack_help(solved.issues):  # the issues say what does
+            return replace(solved, ways_out=of_project)
+        ways = [way for way in of_project if isinstance(way, NewEnvironment)]
         manifest, flags = (
             without_repairable_packages(manifest, asked.index),
             replace(flags, file=manifest.file),

@@ -104,20 +104,29 @@ def make_manifest(
         no_vendor_indexes=no_vendor_indexes,
         with_repository="." in packages,
         entry_points=tuple(entry_points),
-        without=_parse_without(without, wanted, others),
+        without=_parse_without(without, wanted, others, with_repository="." in packages),
     )
 
 
 def _parse_without(
-    names: Iterable[str], frameworks: list[FrameworkRequirement], packages: list[Requirement]
+    names: Iterable[str],
+    frameworks: list[FrameworkRequirement],
+    packages: list[Requirement],
+    *,
+    with_repository: bool,
 ) -> tuple[str, ...]:
-    """Return the canonical names that --without gives. Refuse one that is also asked for."""
+    """Return the canonical names that --without gives. Refuse one that is also asked for.
+
+    As for --with, "." is the repository's own package.
+    """
     asked = {package.name for package in packages} | {wanted.framework for wanted in frameworks}
+    if with_repository:
+        asked.add(".")
     left_out: list[str] = []
     for text in names:
-        if not _NAME.fullmatch(text) or "[" in text:
+        if text != "." and (not _NAME.fullmatch(text) or "[" in text):
             raise InputError(f"--without takes a package's name alone, not {text!r:.60}")
-        name = canonicalize_name(text.strip())
+        name = text if text == "." else canonicalize_name(text.strip())
         if name in asked:
             raise InputError(f"{name} is both asked for and named by --without")
         left_out.append(name)

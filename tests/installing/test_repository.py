@@ -1,9 +1,11 @@
 """From a repository's folder to an environment whose imports have been tried."""
 
 import json
+import subprocess
 from pathlib import Path
 
 from support.hosts import PLATFORM_TAG, not_on_windows
+from support.interruptions import GPUENV
 from support.toy_world import CP, SITE, source_tree
 
 from gpuenv.formats import lock_files
@@ -152,3 +154,42 @@ def test_a_way_out_of_install_or_lock_is_the_same_command(user):
     result = user.run("lock", "--from", "clone", "-o", "my-lock.yml", *machine, "--json")
     ways = json.loads(result.out)["alternatives"]
     assert ways and all(way["args"][:3] == ["lock", "--output", "my-lock.yml"] for way in ways)
+
+
+def status_of(result):
+    return json.loads(result.out)["status"]
+
+
+def test_a_lock_that_lacks_what_the_program_imports_is_not_said_to_start(user):
+    user.server.add_wheel("picky", "1.0", requires=["absent"])
+    lock = ["lock", "--from", "clone", "-o", "r.txt", "--json"]
+    clone(["picky"], "import picky\n")
+    assert [status_of(user.run(*lock)) for _ in range(2)] == ["unknown", "unknown"]
+    Path("clone/train.py").write_text("import toyflow", encoding="utf-8")
+    assert status_of(user.run(*lock, "--upgrade")) == "risky"
+
+
+def test_the_environment_shows_whether_another_package_brings_a_module(user):
+    clone([], "import toybuf\n")
+    Path("clone/requirements.txt").unlink()
+    install = [*INSTALL, "-f", "toyflow==2.0", "--json"]
+    assert status_of(user.run("solve", *install[1:3], *install[5:])) == "unknown"
+    assert status_of(user.succeeds(*install)) == "ok"
+
+
+def test_run_refuses_a_script_that_needs_its_repository_unless_the_command_finds_that(user):
+    clone([], "")
+    for name, text in {"mine/__init__.py": "", "tools/train.py": "import mine, toyflow"}.items():
+        Path("clone", name).parent.mkdir()
+        Path("clone", name).write_text(text, encoding="utf-8")
+    Path("clone/setup.py").write_text("setup(name='mine')", encoding="utf-8")
+
+    def run(*program):
+        command = [*GPUENV, "run", *INSTALL[5:], "--", "python", *program]
+        return subprocess.run(command, cwd="clone", capture_output=True, text=True)
+
+    refused = run("tools/train.py")
+    [way_out] = [line for line in refused.stderr.splitlines() if " gpuenv run " in line]
+    assert refused.returncode == 1 and not Path("clone/env").exists()
+    assert " --with . " in way_out and way_out.endswith(" -- python tools/train.py")
+    assert run("-m", "tools.train").returncode == 0

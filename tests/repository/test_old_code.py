@@ -310,7 +310,7 @@ def test_of_two_lists_one_that_runs_leads(ask, capability, release):
     assert verdict.solution.builds[0].release.startswith(release)
 
 
-@pytest.mark.parametrize(("packages", "status"), [([], "risky"), (["."], "ok")])
+@pytest.mark.parametrize(("packages", "status"), [([], "fails"), (["."], "ok")])
 def test_code_that_must_be_installed_is_not_ok_without_it(ask, packages, status):
     contents = {"README.md": "pip install -e .\npython tools/train.py", "setup.py": ""}
     contents |= {"mine/__init__.py": TORCH, "tools/train.py": "import mine"}
@@ -335,13 +335,3 @@ def test_a_checkout_keeps_its_date(ask, files, trouble):
     else:
         pytest.skip("only root can give a folder away")
     assert str(ask({}).project.era) == "2019-03-01"
-
-
-def test_a_librarys_own_programs_need_it_installed(ask):
-    contents = {
-        "README.md": "pip install -e .",
-        "setup.py": "from setuptools import setup\nsetup(name='lib', install_requires=['torch'])",
-        "lib/__init__.py": TORCH,
-        "projects/adder/adder.py": "import lib\nif __name__ == '__main__':\n pass",
-    }
-    assert severities(answers.solve(ask(contents)), Reason.NEEDS_ITSELF) == {"warning"}

@@ -67,7 +67,7 @@ def test_a_repository_is_installed_if_needed_and_none_of_its_code_runs(ask, cont
     assert reasons(asked) & OF_ITSELF == {expected} - {None}
     assert ("-e ." in texts(asked)) == (expected is Reason.ITSELF_ADDED)
     status = report_of(answers.solve(asked)).status
-    assert status == ("risky" if expected is Reason.NEEDS_ITSELF else "ok")
+    assert (status == "ok") == (expected is not Reason.NEEDS_ITSELF)
 
 
 def test_without_its_name_a_repository_is_not_installed(ask):

@@ -21,9 +21,12 @@ Releases = Iterable[tuple[str, str]]  # the name and the version of each package
 def show_update(job: "InstallJob", outcome: "InstallOutcome") -> None:
     """Print what `add`, `remove` or `run` did: a new environment's verdict, or else the changes."""
     from gpuenv.installing.job import InstallEnding
+    from gpuenv.rules.locks import SETTLED_BY_IMPORTING
 
     assert outcome.lock
     of_locking = outcome.of_locking.issues if outcome.of_locking else ()
+    if outcome.examination:  # its verdict has those of these that still hold
+        of_locking = tuple(each for each in of_locking if each.code not in SETTLED_BY_IMPORTING)
     issues = []
     for issue in (*of_locking, *outcome.verdict.issues):
         is_news = issue.code in _NOTES_ON_CHANGES or issue.reason is Reason.LATER_CHOICE

@@ -105,7 +105,8 @@ class RequestFlags(NamedTuple):
         _value_option("--from", "PATH", "A repository's folder, or one of its dependency files."),
     ] = None
     packages: Annotated[
-        list[str] | None, _value_option("--with", "REQ", "Another Python package. Repeatable.")
+        list[str] | None,
+        _value_option("--with", "REQ", "Another package, or . for the repository. Repeatable."),
     ] = None
     without: Annotated[
         list[str] | None,

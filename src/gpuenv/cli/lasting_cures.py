@@ -24,6 +24,7 @@ from gpuenv.model.manifest import Manifest
 from gpuenv.model.requirement import admits, name_of, parse
 from gpuenv.repair.job import FixJob, FixOutcome
 from gpuenv.reporting.wording import sentence
+from gpuenv.rules import locks
 from gpuenv.text import without_credentials
 from gpuenv.tools.progress import Progress
 from gpuenv.tools.workspace import Workspace
@@ -67,7 +68,7 @@ def request_with(outcome: FixOutcome, request: Recorded, job: FixJob) -> Recorde
 def _is_at_fault(lock: Lock, job: FixJob) -> bool:
     """Return whether a lock's own stack has a fault on the machine of a fix."""
     issues = check_lock(lock, job.machine, job.index, Manifest()).issues
-    return any(fault.reason is not Reason.RECORDED for fault in faults_in(issues))
+    return any(fault.reason not in locks.RECORDED for fault in faults_in(issues))
 
 
 def _meets(lock: Lock, requirement: str) -> bool:

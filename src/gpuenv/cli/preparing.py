@@ -1,5 +1,6 @@
 """The first half of `gpuenv run`: choosing the request, and bringing the environment to it."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from gpuenv.installing import install
 from gpuenv.installing import job as installing
 from gpuenv.projects.project import Project
 from gpuenv.reporting.wording import sentence
+from gpuenv.rules.code_needs import is_refused_for_itself
 from gpuenv.rules.verdict import Verdict
 from gpuenv.solver.ways_out import as_command
 
@@ -71,6 +73,10 @@ def prepare(flags: RunFlags) -> None:
             carry_out(lock_job(flags, flags.lock), flags)
         return
     job = request.install_job(flags.prefix, **flags.options)
+    project = job.asked.project
+    if project and is_refused_for_itself(project.notes) and _puts_on_path(flags, project.folder):
+        request = request.naming(request.named._replace(without=(*request.named.without, ".")))
+        job = request.install_job(flags.prefix, **flags.options)
     if not request.lock or installing.has_request_changed(
         job, is_locks_machine=not request.is_typed
     ):
@@ -172,6 +178,20 @@ def _with_script(request: Recorded, script: Path | None) -> Recorded:
     name = script.resolve().relative_to(folder.resolve()).as_posix()
     scripts = [*dict.fromkeys([*(request.wanted.entry or ()), name])]
     return replace(request, wanted=request.wanted._replace(entry=scripts))
+
+
+def _puts_on_path(flags: RunFlags, repository: Path) -> bool:
+    """Return whether the command has Python look in a repository, by -m or by PYTHONPATH.
+
+    Its program may then start although the repository is not installed.
+    """
+    if flags.script and flags.script not in map(Path, flags.program):
+        return True
+    prefix = "PYTHONPATH="
+    values = [word.removeprefix(prefix) for word in flags.program if word.startswith(prefix)]
+    folders = os.pathsep.join([*values, os.environ.get("PYTHONPATH", "")]).split(os.pathsep)
+    top = os.path.realpath(repository)
+    return any(Path(os.path.realpath(folder)).is_relative_to(top) for folder in folders if folder)
 
 
 def _holds(flags: RunFlags, lock: Lock) -> bool:

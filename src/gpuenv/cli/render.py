@@ -131,6 +131,13 @@ def _headline(report: Report) -> str:
     changes = {way.change for way in report.alternatives}
     if errors == {"driver-too-old"} and "minor-compat" in changes:
         return "its CUDA is newer than the driver, but --minor-compat usually works"
+    codes = {finding.code for finding in report.findings}
+    if report.status == "risky" and "left-out" in codes:
+        return "it starts only if you supply what is left out"
+    if report.status == "unknown" and "unmet-import" in codes:
+        return "it starts only if you supply what the program imports"
+    if errors == {"repository"}:
+        return "it does not start unless the repository is installed too"
     if report.status == "ok" and _leaves_packages_out(report):
         return "the GPU packages fit this machine"
     return _VERDICTS[report.status]
@@ -190,7 +197,7 @@ def show_alternatives(ways: Sequence[Alternative], *, by_hand: bool = False) -> 
         return
     say("\nWhat would work, smallest change first:" if len(ways) > 1 else "\nWhat would work:")
     for number, way in enumerate(ways, 1):
-        mark = " (risky)" if way.status == "risky" else ""
+        mark = f" ({way.status})" if way.status in ("risky", "unknown") else ""
         steps = f": {', '.join(way.steps)}" if way.steps else ""
         say(f"{number}. {way.summary}{mark}{steps}", hanging=3)
         if way.cost:

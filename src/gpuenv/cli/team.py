@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from gpuenv import answers
 from gpuenv.cli.flags import RequestFlags
-from gpuenv.cli.render import exit_with_status, show, show_issues
+from gpuenv.cli.render import exit_with_status, show, show_and_exit, show_issues
 from gpuenv.cli.terminal import emit, say
 from gpuenv.formats import uv_team
 from gpuenv.index.load import load_index
@@ -20,6 +20,7 @@ from gpuenv.numbers import series
 from gpuenv.reporting.environment_file import document_for, write_file
 from gpuenv.reporting.reports import report_of
 from gpuenv.rules.case import Case
+from gpuenv.rules.code_needs import could_another_stack_help
 from gpuenv.rules.verdict import Verdict, input_notes
 from gpuenv.team import Part, has_stack, solve_team
 
@@ -34,6 +35,8 @@ def write_team_project(
     parts = solve_team(wanted.manifest(index, machine, "uv"), machine, index, wanted.project)
     for part in parts:
         if not has_stack(part):
+            if not could_another_stack_help(part.solved.issues):
+                show_and_exit(part.solved, as_json)
             verdict = answers.with_ways_out(part.asked, part.solved)
             show(verdict, as_json, headline=f"no versions work on {_name_of(part)}")
             exit_with_status(verdict)

@@ -185,7 +185,11 @@ def run(job: InstallJob, work: Workspace, on_locked: Callable[[Verdict], None]) 
             verdict = of_lock.adding(issues)
             return InstallOutcome(InstallEnding.INSTALLED, verdict, lock, None, before, of_locking)
         examination = _examine(job, lock)
-    issues += locks.warnings_after_installing(of_lock.issues, examination.whole.issues)
+    issues += locks.warnings_after_installing(
+        of_lock.issues,
+        examination.whole.issues,
+        has_imported=bool(asked.project) and not job.locked_only,
+    )
     verdict = examination.whole.adding(issues)
     if verdict.status == "fails" and lock.about.system:
         verdict = verdict.adding([observed(Reason.LEFT_TO_SYSTEM, libraries=lock.about.system)])

@@ -20,7 +20,7 @@ from gpuenv.locking.hashes import HashedPin, hashed_pins
 from gpuenv.model.requirement import ANY, CondaSpec, exact_version
 from gpuenv.projects import sources
 from gpuenv.projects.file_repair import repair
-from gpuenv.projects.lines import known_on_pypi
+from gpuenv.projects.lines import known_on_pypi, package_of
 from gpuenv.projects.project import Project
 from gpuenv.rules.verdict import Verdict
 from gpuenv.tools.ties import Ties
@@ -58,11 +58,11 @@ def project_lines(project: Project | None, solved: Verdict) -> ProjectLines:
 
 def without_vendors(
     project: Project | None, solved: Verdict, is_users_own: Callable[[str], bool]
-) -> tuple[ProjectLines, list[str], bool]:
+) -> tuple[ProjectLines, list[str], list[str]]:
     """Return a project's lines reduced to what PyPI and conda-forge can supply.
 
-    Also return the text of each thing left out, and whether a package is among them. `is_users_own`
-    tells whether an index URL is in the user's own settings, and so may stay.
+    Also return the text of each thing left out, and the names of the packages among them.
+    `is_users_own` tells whether an index URL is in the user's own settings, and so may stay.
     """
     index, own = solved.case.index, _own_lines(project, solved)
     remaining, packages, addresses = sources.without_other_indexes(own, index, is_users_own)
@@ -92,7 +92,7 @@ def without_vendors(
     kept = given._replace(conda=tuple(conda), channels=(), excluded=tuple(excluded))
     kept = kept._replace(left_out=frozenset(entry.name for entry in packages))
     dropped = [*(entry.text for entry in packages), *addresses, *channels]
-    return kept, [*dict.fromkeys(dropped)], bool(packages)
+    return kept, [*dict.fromkeys(dropped)], [package_of(entry, index) for entry in packages]
 
 
 def _own_lines(project: Project | None, solved: Verdict) -> list[Entry]:

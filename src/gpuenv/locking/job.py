@@ -37,6 +37,7 @@ from gpuenv.model.requirement import FrameworkRequirement, name_of
 from gpuenv.projects.solving import with_project_issues
 from gpuenv.rules import locks
 from gpuenv.rules.case import Case
+from gpuenv.rules.code_needs import check_dropped
 from gpuenv.rules.observations import observed
 from gpuenv.rules.verdict import Verdict
 from gpuenv.solver.arguments import to_args
@@ -118,6 +119,8 @@ def _lock(
     verdict, made = lock_around(best, asked.project, context)
     if made and asked.project:  # the locked stack may be another than `best`, which has these
         verdict = with_project_issues(verdict, asked.project, flags)
+        locked = {canonicalize_name(package.name) for package in made.files}
+        verdict = verdict.adding(check_dropped(asked.project.needed, verdict.issues, locked))
     verdict = replace(verdict, issues=(*locks.without_notes_of_solve(verdict.issues), *notes))
     if made:
         of_lock = check_lock(made, asked.machine, asked.index, Manifest())

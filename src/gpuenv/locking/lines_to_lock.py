@@ -52,7 +52,8 @@ class LinesToLock:
         notes = []
         if dropped:
             reason = Reason.PACKAGES_LEFT_OUT if lost_packages else Reason.INDEXES_LEFT_OUT
-            notes.append(observed(reason, names=[without_secrets(text) for text in dropped]))
+            names = [without_secrets(text) for text in dropped]
+            notes.append(observed(reason, names=names, packages=lost_packages))
         notes += [observed(Reason.NVCC_LEFT_OUT, spec=spec) for spec in given.unwanted]
         return given, notes
 

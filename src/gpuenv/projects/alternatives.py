@@ -3,27 +3,29 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuenv.model.issue import Reason, errors_in, warnings_in
+from gpuenv.model.issue import Reason, warnings_in
 from gpuenv.model.manifest import Manifest
 from gpuenv.projects.project import Project
 from gpuenv.projects.solving import as_flags, solves_on, without_repairable_packages
 from gpuenv.rules.case import Case
 from gpuenv.rules.code_api import until_converted, without_lacking
+from gpuenv.rules.code_needs import could_another_stack_help
 from gpuenv.rules.idioms import check_idioms
 from gpuenv.rules.verdict import Verdict
 from gpuenv.solver.alternatives import Proposal, proposals
 from gpuenv.solver.attempts import Change
-from gpuenv.solver.ways_out import NewEnvironment
+from gpuenv.solver.ways_out import NewEnvironment, WithRepository
 
 
 def project_ways_out(
     project: Project, flags: Manifest, solved: Verdict
-) -> Iterator[NewEnvironment]:
+) -> Iterator[NewEnvironment | WithRepository]:
     """Yield the changes of flags or machine under which the project would get a working stack.
 
     Each is confirmed by solving the whole project as the suggested command would.
     """
-    if {error.reason for error in errors_in(solved.issues)} == {Reason.PYTHON_2}:
+    if not could_another_stack_help(solved.issues):
+        yield from _with_repository(flags, solved)
         return
     manifest = without_repairable_packages(solved.case.manifest, project.index)
     case = Case(manifest, project.machine, project.index)
@@ -38,6 +40,8 @@ def project_ways_out(
         confirmed = solves_on(proposal.machine, project, replace(asked, file=None))
         if proposal.manifest.uses is not manifest.uses:
             proposal = proposal._replace(risks=warnings_in(confirmed.issues))
+        if not confirmed.works:
+            continue
         if any(note.reason is Reason.NEEDS_ITSELF for note in project.notes):
             asked = replace(asked, with_repository=True)
         # What the code itself risks stays, whatever the stack. Installing it is seen to above.
@@ -45,8 +49,17 @@ def project_ways_out(
             note for note in project.notes if note.reason is not Reason.NEEDS_ITSELF
         )
         confirmed = confirmed.adding([*check_idioms(confirmed), *until_converted(project.python_2)])
-        if confirmed.works:
+        if confirmed.status != "fails":
             yield NewEnvironment(proposal, present, case, asked, confirmed.status)
+
+
+def _with_repository(flags: Manifest, solved: Verdict) -> Iterator[WithRepository]:
+    """Yield the way out that installs the repository itself, if only that stands in the way."""
+    rest = tuple(found for found in solved.issues if found.reason is not Reason.NEEDS_ITSELF)
+    status = replace(solved, issues=rest).status
+    if solved.status == "fails" and status != "fails":
+        asked = replace(flags, with_repository=True, file=solved.case.manifest.file)
+        yield WithRepository(asked, solved.case.machine, status)
 
 
 def _without_needless_risks(found: list[Proposal]) -> list[Proposal]:

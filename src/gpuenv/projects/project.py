@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -47,6 +47,8 @@ class Project:
     era: Era | None = None  # the day on which its code last worked
     uses: tuple[Use, ...] = ()  # the names to try once it is installed
     every_use: Uses = NO_USES  # for the rules, with those that it may do without
+    # The packages without which none of its main scripts starts, each with an import of it.
+    needed: Mapping[str, Use] = field(default_factory=dict, hash=False)
     python_2: tuple[tuple[Need, str], ...] = ()  # the places that only Python 2 can run
     no_deps: frozenset[str] = frozenset()  # the packages to install without their dependencies
     tested: tuple[Entry, ...] = ()  # the releases that its authors ran, where no file pins them

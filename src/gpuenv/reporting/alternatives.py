@@ -21,7 +21,7 @@ from gpuenv.solver.arguments import to_args
 from gpuenv.solver.attempts import Change, release_named
 from gpuenv.solver.candidates import without_companions
 from gpuenv.solver.pinned import stack_of
-from gpuenv.solver.ways_out import ClusterPart, NewEnvironment, RepairedFile
+from gpuenv.solver.ways_out import ClusterPart, NewEnvironment, RepairedFile, WithRepository
 from gpuenv.text import listed
 
 # The solver's changes under their public names. A combination goes by its costliest.
@@ -54,6 +54,7 @@ _RISKS = {
     "known-bad": "It has a known bug.",
     "minor-compat": "That usually works, but is not guaranteed.",
 }
+_RUNS_SETUP = "Installing the repository runs its setup code."
 _LIBRARY_STEPS = ("cudatoolkit", "cudnn")
 
 
@@ -75,6 +76,8 @@ def alternative(way: WayOut, *, brief: bool = False) -> Alternative:
         return _new_environment(way, brief)
     if isinstance(way, RepairedFile):
         return _repaired_file(way)
+    if isinstance(way, WithRepository):
+        return _with_repository(way)
     if isinstance(way, ClusterPart):
         return _cluster_part(way)
     from gpuenv.reporting.plans import in_place
@@ -138,6 +141,12 @@ def _repaired_file(way: RepairedFile) -> Alternative:
     return Alternative("build", f"Repair the file: {listed(pins)}", args, way.solved.status)
 
 
+def _with_repository(way: WithRepository) -> Alternative:
+    """Return in words the way out that installs a repository's own package."""
+    args = (*way.command, *to_args(way.flags, way.machine), *way.ending)
+    return Alternative("python", "Install the repository too", args, way.status, cost=_RUNS_SETUP)
+
+
 def _cluster_part(way: ClusterPart) -> Alternative:
     """Return in words the stack for a part of a cluster, and how to select its nodes."""
     from gpuenv.machine.hostlist import summarize_node_names
@@ -172,6 +181,8 @@ def _cost(way: NewEnvironment, changes: list[Change], brief: bool) -> str:
         costs = ["A new environment, perhaps with another release than yours."]
     if not costs:
         costs = ["A new environment; your code stays as it is."]
+    if way.flags.with_repository and not way.case.manifest.with_repository:
+        costs.append(_RUNS_SETUP)
     if way.machine_unknown:
         costs.append("Add --gpu and --driver, or it may not suit your machine.")
     return " ".join(dict.fromkeys(costs))

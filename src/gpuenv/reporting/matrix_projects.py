@@ -15,6 +15,7 @@ from gpuenv.model.manifest import Manifest
 from gpuenv.model.report import Report
 from gpuenv.projects.checking import check_project
 from gpuenv.reporting.reports import report_of
+from gpuenv.rules.code_needs import is_refused_for_itself
 
 Judge = Callable[[Machine], Report]
 
@@ -40,9 +41,17 @@ def judge_of(path: Path, flags: Manifest, index: Index, *, on_any_platform: bool
     def judge_project(machine: Machine) -> Report:
         """Return the report on the project as it stands."""
         if machine.conda_platform not in questions:
-            questions[machine.conda_platform] = answers.question(flags, machine, index, path)
+            questions[machine.conda_platform] = _question(flags, machine, index, path)
         asked = questions[machine.conda_platform]
         assert asked.project
         return report_of(check_project(replace(asked.project, machine=machine), asked.flags))
 
     return judge_project
+
+
+def _question(flags: Manifest, machine: Machine, index: Index, path: Path) -> answers.Question:
+    """Read a project for the grid, where its need to be installed must not hide the GPUs' part."""
+    asked = answers.question(flags, machine, index, path)
+    if asked.project and is_refused_for_itself(asked.project.notes):
+        return answers.question(replace(flags, without=(".",)), machine, index, path)
+    return asked

@@ -16,6 +16,7 @@ from gpuenv.index.load import Index, per_index
 from gpuenv.index.records import ImportName
 from gpuenv.model.use import Need, Sighting, Use
 from gpuenv.repository import entry_points, python2
+from gpuenv.repository.entry_points import OffThePath
 from gpuenv.repository.idioms import sightings_in
 from gpuenv.repository.modules import ModuleFiles
 from gpuenv.repository.reach import Reach
@@ -116,7 +117,9 @@ class Code:
     first_shown: PurePosixPath | None = None  # of the scripts that the instructions run
     python_2: list[tuple[Need, str]] = field(default_factory=list)  # lines that only it can run
     idioms: list[Sighting] = field(default_factory=list)
-    uninstalled: Use | None = None  # an entry point's import that needs the repository installed
+    programs: list[PurePosixPath] = field(default_factory=list)  # and a library's scripts
+    # Those of the programs that need the repository installed, each with the import that does.
+    uninstalled: dict[PurePosixPath, OffThePath] = field(default_factory=dict)
     # For each file of the program, the folders in which it finds the repository's own modules.
     import_roots: dict[PurePosixPath, set[PurePosixPath]] = field(default_factory=dict)
     asks_its_version: str = ""  # a file that reads what only the installation writes
@@ -172,9 +175,9 @@ def read_code(
     code.python_2 += python2.implicit_imports(scans, own_imports, starts, modules, reach)
     code.mentions = _without_assigned(code.mentions)
     code.asks_its_version = entry_points.asking_its_version(code.reached, scans, modules)
-    programs = entry_points.with_programs(code.entry_points, scans)
+    code.programs = entry_points.with_programs(code.entry_points, scans)
     code.uninstalled = entry_points.needing_install(
-        programs, own_imports, modules, scans, told.text
+        code.programs, own_imports, modules, scans, told.text
     )
     return code
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from gpuenv.errors import InputError
 from gpuenv.model.use import Need, Use
@@ -16,6 +17,10 @@ _COMMAND = re.compile(
     r"(?:(?<![\w./-])([\w./-]{1,200}\.py)\b|-m +(?!torch\.|pip\b|venv\b)([\w.]+))"
 )
 _ASKS_VERSION = re.compile(r"__version__\b[^=]*= *[\w.]*(?:version|get_distribution)\( *[\"'_]")
+# By itself, or through the libraries for that: rootutils, pyrootutils, rootpath and autoroot.
+_CHANGES_THE_PATH = re.compile(
+    r"\bsys\.path\b|^from sys import .*\bpath\b|addsitedir|rootutils|\brootpath\b|\bautoroot"
+)
 _TRAINS = re.compile(r"(.*[_-])?(train\w*|main|__main__|run|pretrain\w*|finetune)([_-].*)?", re.I)
 _APPLIES = re.compile(
     r"(.*[_-])?(infer(ence)?|predict|eval(uate)?|test|demo|generate|sample|detect)([_-].*)?", re.I
@@ -111,33 +116,50 @@ def with_programs(
     return found
 
 
+class OffThePath(NamedTuple):
+    """A script's import of a package of the repository that is not beside the script."""
+
+    use: Use
+    root: PurePosixPath  # the folder that would have to be on Python's path
+
+
 def needing_install(
     scripts: Iterable[PurePosixPath],
     own_imports: Mapping[PurePosixPath, list[Name]],
     modules: ModuleFiles,
     scans: Mapping[PurePosixPath, Scan],
     instructions: str,
-) -> Use | None:
-    """Return a script's import of a package of the repository that is not beside the script.
+) -> dict[PurePosixPath, OffThePath]:
+    """Return, by script, its surest import that Python finds only once the repository is installed.
 
-    Python finds such a package only once it is installed. A script that is itself in a package is
-    run with `-m`, unless the instructions say otherwise, and one that changes `sys.path` needs no
-    help. Return None if there is no such import.
+    A script that is itself in a package is run with `-m`, unless the instructions say otherwise.
+    One that changes `sys.path`, or has a module beside it do so, needs no help.
     """
     as_files = {PurePosixPath(file).name for file, _ in _COMMAND.findall(instructions)}
     as_modules = {module.replace(".", "/") for _, module in _COMMAND.findall(instructions)}
+    found = {}
     for script in scripts:
         is_module = script.with_name("__init__.py") in scans and script.name not in as_files
         is_module = is_module or script.stem == "__main__" or str(script)[:-3] in as_modules
         if script not in scans or is_module:
             continue
-        if any("sys.path" in text for texts in scans[script].texts.values() for text in texts):
-            continue
+        findable, off_the_path = [script], []
         for name in own_imports[script]:
             root = modules.root_of(name, script)
-            if root not in (None, script.parts[:-1]) and not name.place.in_branch:
-                return Use(name.module, name.attribute, f"{script}:{name.line}")
-    return None
+            if root == script.parts[:-1]:
+                findable += modules.loaded_by(name, script)
+            elif root is not None and not name.place.in_branch and name.module[0] != ".":
+                need = Need.IN_BRANCH if name.place.in_function else Need.AT_START
+                use = Use(name.module, name.attribute, f"{script}:{name.line}", need=need)
+                off_the_path.append(OffThePath(use, PurePosixPath(*root)))
+        if off_the_path and not any(_changes_the_path(scans[file]) for file in findable):
+            found[script] = min(off_the_path, key=lambda each: each.use.need)
+    return found
+
+
+def _changes_the_path(scan: Scan) -> bool:
+    """Return whether a file adds a folder to Python's path."""
+    return any(_CHANGES_THE_PATH.search(line.text) for line in scan.statements)
 
 
 def asking_its_version(

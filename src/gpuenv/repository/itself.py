@@ -6,20 +6,27 @@ can do anything, and may compile for an hour, so running one is left to the user
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from gpuenv.errors import InputError
+from gpuenv.files import read_text
 from gpuenv.formats.entry import Entry, Kind
 from gpuenv.model.issue import Issue, Reason
 from gpuenv.model.manifest import Manifest
+from gpuenv.model.use import Need
 from gpuenv.projects.project import NO_DEPS
-from gpuenv.repository.code import Code
+from gpuenv.repository.code import MAX_FILE_BYTES, Code
 from gpuenv.repository.declared import Declared
-from gpuenv.repository.tree import Tree
+from gpuenv.repository.dependency_files import PACKAGES
+from gpuenv.repository.entry_points import OffThePath
+from gpuenv.repository.tree import Tree, is_aside
+from gpuenv.rules.code_needs import needs_itself
 from gpuenv.rules.observations import observed
 
 _FOLDERS_OF_PACKAGES = ("src", "python", "lib")
+_MOST_SHELL_SCRIPTS = 50
 
 
 class Itself(NamedTuple):
@@ -29,8 +36,15 @@ class Itself(NamedTuple):
     notes: Sequence[Issue] = ()
 
 
+class _Need(NamedTuple):
+    """Why the repository has to be installed."""
+
+    evidence: dict[str, object]
+    stops: bool  # without that, the program surely does not start
+
+
 def decide(tree: Tree, declared: Declared, code: Code, flags: Manifest) -> Itself:
-    """Return whether to install the repository, to warn that it is needed, or only to offer it."""
+    """Return whether to install the repository, to say that it is needed, or only to offer it."""
     top, package = tree.folder.resolve(), declared.package
     if any(entry.path and entry.path.resolve() == top for entry in declared.entries):
         return Itself()
@@ -38,15 +52,20 @@ def decide(tree: Tree, declared: Declared, code: Code, flags: Manifest) -> Itsel
         if not any((top / name).is_file() for name in ("setup.py", "pyproject.toml")):
             raise InputError(f"--with . needs a setup.py or a pyproject.toml in {tree.folder}")
         return Itself([_entry(tree, "--with")])
-    if package.name in flags.without or not (package.file or declared.installs_itself):
+    if not (package.file or declared.installs_itself):
         return Itself()
-    need = _need(tree, declared, code)
-    if need and package.is_declarative:
-        note = observed(Reason.ITSELF_ADDED, name=package.name, **need)
+    listed = (entry.name for entry in declared.entries if entry.kind in PACKAGES)
+    if package.name and package.name in (*listed, *(each.name for each in flags.packages)):
+        return Itself()  # a release of it comes from an index
+    is_declined = "." in flags.without or package.name in flags.without
+    need = _need(tree, declared, code, all_run=bool(flags.entry_points))
+    if need and package.is_declarative and not is_declined:
+        note = observed(Reason.ITSELF_ADDED, name=package.name, **need.evidence)
         return Itself([_entry(tree, package.file)], [note])
-    if need:
-        return Itself(notes=[observed(Reason.NEEDS_ITSELF, **need)])
-    if declared.installs_itself:
+    if need and (need.stops or not is_declined):
+        stops = need.stops and not _sets_the_path(tree, declared)
+        return Itself(notes=[needs_itself(need.evidence, stops=stops, is_declined=is_declined)])
+    if declared.installs_itself and not is_declined:
         return Itself(notes=[observed(Reason.INSTALLS_ITSELF, where=declared.installs_itself)])
     return Itself()
 
@@ -69,18 +88,48 @@ def _packages_off_the_path(tree: Tree) -> list[PurePosixPath]:
     )
 
 
-def _need(tree: Tree, declared: Declared, code: Code) -> dict[str, object]:
-    """Return the fact which shows that the program needs the installation, or nothing."""
+def _need(tree: Tree, declared: Declared, code: Code, *, all_run: bool) -> _Need | None:
+    """Return what shows that the program needs the installation, or None if nothing does.
+
+    With `all_run`, the user will run each of the entry points, and otherwise any one of them.
+    """
+    is_instructed = bool(declared.installs_itself)
     if code.uninstalled:
-        return {"use": code.uninstalled}
+        stopped = [file for file, found in code.uninstalled.items() if _surely_stops(found)]
+        use = code.uninstalled[next(iter(stopped or code.uninstalled))].use
+        scripts = {file for file in code.programs if file.stem != "__init__"}
+        is_library = scripts.isdisjoint(code.entry_points)  # it can be used without its scripts
+        are_all_stopped = scripts.issubset(stopped) and (is_instructed or not is_library)
+        return _Need({"use": use}, bool(stopped) and (all_run or are_all_stopped))
     for folder in _packages_off_the_path(tree):
-        has_program = any(folder in file.parents for file in code.entry_points)
-        if has_program or declared.package.is_declarative:
-            return {"folder": str(folder)}
+        inside = [file for file in code.entry_points if folder in file.parents]
+        if inside or declared.package.is_declarative:
+            is_library = all(file.stem == "__init__" for file in inside)
+            stops = inside == code.entry_points and (is_instructed or is_library)
+            return _Need({"folder": str(folder)}, stops)
     if code.asks_its_version:
-        return {"asker": code.asks_its_version}
+        asker = PurePosixPath(code.asks_its_version)
+        askers = [asker in files for files in code.reached_by.values()]
+        return _Need({"asker": code.asks_its_version}, all_run or all(askers))
     for command in declared.package.scripts:
         is_run = rf"(?m)^[ \t$]*(?:(?:uv|poetry) run )?{re.escape(command)}(?: +[\w\"'\\-]|$)"
         if re.search(is_run, declared.instructions):
-            return {"command": command}
-    return {}
+            return _Need({"command": command}, stops=False)  # its module can still be run
+    return None
+
+
+def _surely_stops(found: OffThePath) -> bool:
+    """Return whether an import runs as its script starts, and is of what a setup.py installs."""
+    return found.use.need is Need.AT_START and str(found.root) in (".", *_FOLDERS_OF_PACKAGES)
+
+
+def _sets_the_path(tree: Tree, declared: Declared) -> bool:
+    """Return whether the instructions or a shell script set PYTHONPATH, as authors often do."""
+    if "PYTHONPATH" in declared.instructions:
+        return True
+    scripts = [script for script in tree.ending(".sh") if not is_aside(script)]
+    for script in scripts[:_MOST_SHELL_SCRIPTS]:
+        with suppress(InputError):
+            if "PYTHONPATH" in read_text(tree.folder / script, MAX_FILE_BYTES):
+                return True
+    return False

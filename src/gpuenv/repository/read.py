@@ -42,6 +42,7 @@ from gpuenv.repository.history import UnreadHistory, last_worked_on
 from gpuenv.repository.idioms import hold_packages
 from gpuenv.repository.private_indexes import add_indexes
 from gpuenv.repository.tree import is_aside, walk
+from gpuenv.rules import code_needs
 from gpuenv.rules.case import Case
 from gpuenv.rules.observations import observed
 from gpuenv.solver.candidates import OLDEST_LOCKED_PYTHON
@@ -161,6 +162,8 @@ class _Repository:
         no_deps = [entry.name for entry in self.entries if entry.name in self.declared.no_deps]
         if no_deps:
             self.notes.append(observed(Reason.WITHOUT_DEPENDENCIES, packages=no_deps))
+        needed = self._needed_packages()
+        self.notes += code_needs.check_declined(needed, self.flags.without)
         return Project(
             self.path,
             tuple(self.entries),
@@ -171,6 +174,7 @@ class _Repository:
             era=era,
             uses=tuple(self._uses_to_try(computing)),
             every_use=every_use,
+            needed=needed,
             python_2=tuple(self.code.python_2),
             no_deps=frozenset(no_deps),
             tested=tuple(self.tested),
@@ -232,14 +236,38 @@ class _Repository:
             places = [f"{name} ({where})" for name, where in found.withheld.items()]
             self.notes.append(observed(Reason.GUESSES_LEFT_OUT, packages=places))
         # A package that the table of imports lacks may provide any module.
-        if all(map(self._has_known_modules, self.entries)):
-            sure = [name for name, first in found.unknown.items() if first.need <= Need.IN_PROGRAM]
-            if sure and not self.flags.packages:
-                places = [f"{name} ({found.unknown.pop(name).where})" for name in sure]
-                self.notes.append(observed(Reason.MODULE_UNKNOWN, imports=places))
+        flagged = [Entry(Kind.PIP, package.name) for package in self.flags.packages]
+        if all(map(self._has_known_modules, [*self.entries, *flagged])):
+            unmet = []
+            for packages, use in self._sure_imports():
+                is_named = packages[0] in (*self.flags.without, *(each.name for each in flagged))
+                if use.top in found.unknown and not is_named:
+                    del found.unknown[use.top]
+                    unmet.append(use)
+            self.notes += code_needs.check_unknown_modules(unmet)
         if found.unknown:
             unknown = [f"{name} ({first.where})" for name, first in found.unknown.items()]
             self.notes.append(observed(Reason.IMPORTS_UNKNOWN, imports=unknown))
+
+    def _sure_imports(self) -> list[scripts.SureImport]:
+        """Return the imports that a main script must come to."""
+        return scripts.sure_imports(self.mentions, self.code, all_run=bool(self.flags.entry_points))
+
+    def _needed_packages(self) -> dict[str, Use]:
+        """Map each package without which the program cannot start to an import of it.
+
+        One is not needed if another of those to be installed has the same module.
+        """
+        present = imported.package_names(self.entries, self.index)
+        present |= {package.name for package in self.flags.packages}
+        present -= {*self.flags.without}
+        needed = {}
+        for packages, use in self._sure_imports():
+            for name in packages:
+                others = present.intersection(packages) - {name}
+                if not use.is_avoidable and not others:
+                    needed[name] = use
+        return needed
 
     def _add(self, entries: Iterable[Entry]) -> list[Entry]:
         """Add the entries that --without does not name, and return them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from gpuenv.index.extensions import extension_in
 from gpuenv.index.load import Index
@@ -9,8 +10,15 @@ from gpuenv.index.records import Framework
 from gpuenv.model.issue import Issue, Reason
 from gpuenv.model.use import Need, Use
 from gpuenv.repository import frameworks
-from gpuenv.repository.code import Code
+from gpuenv.repository.code import Code, Mention
 from gpuenv.rules.observations import observed
+
+
+class SureImport(NamedTuple):
+    """An import that a main script must come to, and the packages that can supply it."""
+
+    packages: Sequence[str]
+    use: Use
 
 
 def on_other_frameworks(
@@ -49,6 +57,23 @@ def unmet_by_example(code: Code, present: Collection[str], index: Index) -> Iter
         yield observed(Reason.EXAMPLE_UNMET, script=code.first_shown, packages=packages)
 
 
+def sure_imports(mentions: Iterable[Mention], code: Code, *, all_run: bool) -> list[SureImport]:
+    """Return the first import of each package that one of the main scripts must come to.
+
+    With `all_run`, the user will run each of those scripts, so none is avoidable.
+    """
+    by_package: dict[str, list[Mention]] = {}
+    for mention in sorted(mentions, key=lambda mention: mention.need):
+        if mention.name.is_import and mention.is_needed and mention.need <= Need.IN_PROGRAM:
+            by_package.setdefault(mention.packages[0], []).append(mention)
+    found = []
+    for first, *others in by_package.values():
+        files = {first.file, *(mention.file for mention in others)}
+        is_avoidable = not all_run and _one_does_without(files, code)
+        found.append(SureImport(first.packages, first.use._replace(is_avoidable=is_avoidable)))
+    return found
+
+
 def with_avoidable(uses: Iterable[Use], code: Code, present: Collection[str]) -> Iterator[Use]:
     """Yield the uses, each marked if one of the main scripts can do without it.
 
@@ -63,5 +88,9 @@ def with_avoidable(uses: Iterable[Use], code: Code, present: Collection[str]) ->
             users.setdefault(key, set()).add(mention.file)
     for use in uses:
         files = users.get(use.dotted) or users.get(use.top)
-        scripts = code.reached_by.values()
-        yield use._replace(is_avoidable=bool(files and any(map(files.isdisjoint, scripts))))
+        yield use._replace(is_avoidable=bool(files and _one_does_without(files, code)))
+
+
+def _one_does_without(files: set[PurePosixPath], code: Code) -> bool:
+    """Return whether one of the main scripts reaches none of these files."""
+    return any(map(files.isdisjoint, code.reached_by.values()))

@@ -5,7 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpuenv.model.issue import ERROR, NOTE, WARNING, Issue, Reason, faults_in, issue, warnings_in
 from gpuenv.model.machine import Machine
 from gpuenv.model.report import Finding
+from gpuenv.rules.code_needs import LEFT_OUT, UNMET_IMPORT
 from gpuenv.rules.verdict import DOUBTS, Verdict, status_of
+
+RECORDED = (Reason.RECORDED, Reason.RECORDED_DOUBT)  # the reasons of stored warnings
+SETTLED_BY_IMPORTING = (UNMET_IMPORT, LEFT_OUT)
 
 _ONLY_OF_SOLVE = ("offline", "output")  # the codes of notes that a lock makes untrue
 _OF_THE_CODE = ("api-break", "python-2")
@@ -75,7 +79,8 @@ def warnings_to_record(when_locked: Iterable[Issue], from_header: Iterable[Issue
 
 def recorded(warning: Finding) -> Issue:
     """Return the issue for a warning that a lock stores."""
-    return issue(warning.code, WARNING, Reason.RECORDED, message=warning.message)
+    reason = Reason.RECORDED_DOUBT if warning.code == UNMET_IMPORT else Reason.RECORDED
+    return issue(warning.code, WARNING, reason, message=warning.message)
 
 
 def warnings_about_code(stored: Iterable[Finding]) -> list[Issue]:
@@ -83,11 +88,16 @@ def warnings_about_code(stored: Iterable[Finding]) -> list[Issue]:
     return [recorded(warning) for warning in stored if warning.code in _OF_THE_CODE]
 
 
-def warnings_after_installing(of_lock: Iterable[Issue], installed: Iterable[Issue]) -> list[Issue]:
+def warnings_after_installing(
+    of_lock: Iterable[Issue], installed: Iterable[Issue], *, has_imported: bool
+) -> list[Issue]:
     """Return the lock's stored warnings that still hold, and that its environment does not show.
 
     That the code may be too old for the framework, or that a package was left out, stays true.
+    `has_imported` means that the program's imports have been tried.
     """
     settled = {*_SETTLED_BY_INSTALLING, *(fault.code for fault in faults_in(installed))}
-    stored = [found for found in of_lock if found.reason is Reason.RECORDED]
+    if has_imported:
+        settled.update(SETTLED_BY_IMPORTING)
+    stored = [found for found in of_lock if found.reason in RECORDED]
     return [warning for warning in stored if warning.code not in settled]

@@ -193,10 +193,8 @@ _REASONS = {
         Reason.FILES_SKIPPED,
     ),
     ("repository", WARNING): (
-        Reason.MODULE_UNKNOWN,
         Reason.SCRIPT_ON_OTHER_FRAMEWORK,
         Reason.EXAMPLE_UNMET,
-        Reason.NEEDS_ITSELF,
         Reason.TAKEN_FROM_PYPI,
     ),
     ("repository", NOTE): (

@@ -34,6 +34,9 @@ DOUBTS = frozenset(
         Reason.UNRECOGNISED,
         Reason.IMPORTS_UNTRIED,
         Reason.LOCK_FRAMEWORK_UNKNOWN,
+        Reason.MODULE_UNKNOWN,
+        Reason.NEEDED_DROPPED,
+        Reason.RECORDED_DOUBT,
     )
 )
 BEST_FIRST: tuple[Status, ...] = ("ok", "risky", "unknown", "fails")

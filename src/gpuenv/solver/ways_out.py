@@ -44,6 +44,17 @@ class RepairedFile(WayOut):
 
 
 @dataclass(frozen=True)
+class WithRepository(WayOut):
+    """The stack works, and the program starts once its repository's own package is installed."""
+
+    flags: Manifest
+    machine: Machine
+    status: Status
+    command: tuple[str, ...] = ("solve",)
+    ending: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ClusterPart(WayOut):
     """A stack for some of a cluster's nodes."""
 
@@ -64,10 +75,11 @@ def as_command(verdict: Verdict, *words: str, ending: tuple[str, ...] = ()) -> V
 
     `words` go before the flags of each request, and `ending` after them.
     """
-    ways = [
-        replace(way, command=words, ending=ending) if isinstance(way, NewEnvironment) else way
-        for way in verdict.ways_out
-    ]
+    ways = []
+    for way in verdict.ways_out:
+        if isinstance(way, NewEnvironment | WithRepository):
+            way = replace(way, command=words, ending=ending)
+        ways.append(way)
     return replace(verdict, ways_out=tuple(ways))
 
 

@@ -57,9 +57,20 @@ def _entry_points_read(issue: Issue) -> str:
 
 def _module_unknown(issue: Issue) -> str:
     """Return the modules that the program needs and that nothing is known to provide."""
+    imports = listed_briefly(f"{use.top} ({use.where})" for use in issue.facts["imports"])
+    who = "The program" if issue.reason is Reason.MODULE_UNKNOWN else "One of the main scripts"
+    return f"{who} imports {imports}, for which no package is known. Name the packages with --with."
+
+
+def _needed_left_out(issue: Issue) -> str:
+    """Return the packages that are not installed although the program imports them."""
+    packages = issue.facts["packages"].items()
+    names = listed_briefly(f"{name} ({use.where})" for name, use in packages)
+    if issue.reason is Reason.NEEDED_DROPPED:
+        return f"The program cannot start until you install what the lock lacks: {names}."
     return (
-        f"The program imports {listed_briefly(issue.facts['imports'])}, for which no package is"
-        " known. Name the packages with --with."
+        f"--without leaves out what the program imports: {names}. Unless another package brings"
+        " that, install it yourself."
     )
 
 
@@ -83,10 +94,18 @@ def _why_itself(issue: Issue) -> str:
 
 def _needs_itself(issue: Issue) -> str:
     """Return why the repository has to be installed, and how to ask for that."""
-    return (
-        f"{_why_itself(issue)} only once the repository is installed. To allow its setup code to"
-        " run, add `--with .`"
-    )
+    why = f"{_why_itself(issue)} only once the repository is installed."
+    if issue.severity != ERROR:
+        return f"{why} To allow its setup code to run, add `--with .`"
+    if "asker" in issue.facts:
+        return f"{why} Add `--with .`, or `--without .` if you will install it yourself."
+    return f"{why} Add `--with .`, or `--without .` if you will set PYTHONPATH."
+
+
+def _itself_declined(issue: Issue) -> str:
+    """Return what is left to a user who does not want the repository installed."""
+    otherwise = "" if "asker" in issue.facts else ", or is on Python's path"
+    return f"{_why_itself(issue)} only once the repository is installed{otherwise}."
 
 
 def _itself_added(issue: Issue) -> str:
@@ -103,6 +122,10 @@ SENTENCES: Sentences = {
     Reason.PYTHON_2: _python_2,
     Reason.ENTRY_POINTS_READ: _entry_points_read,
     Reason.MODULE_UNKNOWN: _module_unknown,
+    Reason.SCRIPTS_MODULE_UNKNOWN: _module_unknown,
+    Reason.NEEDED_DECLINED: _needed_left_out,
+    Reason.NEEDED_DROPPED: _needed_left_out,
+    Reason.ITSELF_DECLINED: _itself_declined,
     Reason.SCRIPT_ON_OTHER_FRAMEWORK: "{script} computes with {framework.title}, which gets no"
     " GPU here. Name the script that you will run, as in `--entry {script}`",
     Reason.EXAMPLE_UNMET: "The instructions run {script}, which also needs {packages}. To get that,"

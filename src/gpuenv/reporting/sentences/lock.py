@@ -170,4 +170,5 @@ SENTENCES: Sentences = {
     Reason.LOCK_FRAMEWORK_UNKNOWN: "This gpuenv does not know the lock's framework, and cannot"
     " tell whether it suits the GPU.",
     Reason.RECORDED: "{message}",
+    Reason.RECORDED_DOUBT: "{message}",
 }
