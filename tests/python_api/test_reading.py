@@ -209,3 +209,14 @@ def test_the_nearest_release_is_found_and_cached(ranges, tmp_path, monkeypatch):
         server.requests.clear()
         assert nearest_with(catalog(), "lib", "lib.load", start, "mode", among) == Version("1.4")
         assert server.requests == []
+
+
+def test_the_odd_wheel_for_a_new_python_does_not_stand_for_its_release(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUENV_CACHE_DIR", str(tmp_path))
+    with IndexServer() as server:
+        for python, base in (("cp39", "1.0"), ("cp310", "1.0"), ("cp312", "2.0")):
+            tag = f"{python}-{python}-manylinux1_x86_64"
+            server.add_wheel("lib", "1.0", tag=tag, requires=[f"base=={base}"])
+        catalog = Catalog(Workspace(settings.Settings(index_url=server.index_url)))
+        [(_, required)] = catalog.api("lib", Version("1.0")).requirements()
+        assert str(required) == "base==1.0"

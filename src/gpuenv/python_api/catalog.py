@@ -1,6 +1,7 @@
 """The releases on the user's package indexes, and the API of each."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from functools import cache, lru_cache
 
@@ -19,6 +20,7 @@ from gpuenv.tools.releases import Release, Upload, releases_in, uploads_on
 from gpuenv.tools.workspace import Workspace
 
 _OPEN_RELEASES = 150
+_PYTHON_3 = re.compile(r"-(?:cp|py)3(\d*)[-.]")
 
 
 class Catalog:
@@ -70,7 +72,7 @@ class Catalog:
         if release is None:
             raise OutsideError(f"no package index in use has {package} {version}")
         if release.wheels:
-            filename = max(release.wheels, key=_preference)
+            filename = _typical_wheel(release.wheels)
         else:
             filename = next(
                 name
@@ -106,9 +108,23 @@ class Catalog:
         return InMemory(self.cache.remembered(f"source-2 {key}", unpacked))
 
 
-def _preference(wheel: str) -> tuple[bool, bool, bool, int, str]:
-    """Return a sort key under which the wheel for Linux on x86-64 and the newest Python is last."""
-    python = re.search(r"-(?:cp|py)3(\d*)[-.]", wheel)
+def _typical_wheel(wheels: Sequence[str]) -> str:
+    """Return the wheel that stands for a release: for Linux on x86-64, and a Python in the middle.
+
+    The wheel for the newest Python is sometimes built against other versions than the rest.
+    """
+    best = max(map(_preference, wheels))
+    alike = sorted((wheel for wheel in wheels if _preference(wheel) == best), key=_by_python)
+    return alike[len(alike) // 2]
+
+
+def _preference(wheel: str) -> tuple[bool, bool, bool]:
+    """Return whether a wheel is for Linux on x86-64, for any platform, and for Python 3."""
     is_for_linux = "linux" in wheel and "x86_64" in wheel and "musl" not in wheel
-    minor = int(python[1] or 0) if python else -1
-    return is_for_linux, wheel.endswith("-any.whl"), python is not None, minor, wheel
+    return is_for_linux, wheel.endswith("-any.whl"), bool(_PYTHON_3.search(wheel))
+
+
+def _by_python(wheel: str) -> tuple[int, str]:
+    """Return a sort key under which the wheel for the newest Python is last."""
+    python = _PYTHON_3.search(wheel)
+    return int(python[1] or 0) if python else 0, wheel
