@@ -40,6 +40,7 @@ def solved(tmp_path):
         ("def unused():\n F.grid_sample(x, grid)", ("ok", "torch1", [])),
         ("both = ((a == 1) + (b == 1)) == 2", ("risky", "torch1", ["comparisons-added"])),
         ("random.seed(seed)", ("ok", "torch1", [])),
+        ("from torchtext.legacy import data", ("risky", "torch1", ["torchtext-legacy"])),
     ],
 )
 def test_old_code_on_a_later_torch(solved, code, expected):
