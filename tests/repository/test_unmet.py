@@ -47,6 +47,7 @@ SCRIPT_OF_LIBRARY = LIBRARY | {"projects/adder/adder.py": "import mine" + MAIN}
         (PACKAGED | {"tools/train.py": "def f():\n    import mine\nimport mine"}, STOPS),
         (LIBRARY | {"mine/__init__.py": TORCH + "from ._version import v"}, STOPS),
         (SCRIPT_OF_LIBRARY | {"README.md": "pip install -e ."}, STOPS),
+        (PACKAGED | {"README.md": "pip install -e .\nPut the simulator on PYTHONPATH."}, STOPS),
         (SCRIPT_OF_LIBRARY, MAY_STOP),
         (PACKAGED | {"tools/train.py": "def f():\n    import mine"}, MAY_STOP),
         (PACKAGED | {"tools/train_other.py": TORCH}, MAY_STOP),

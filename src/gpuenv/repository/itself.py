@@ -63,7 +63,8 @@ def decide(tree: Tree, declared: Declared, code: Code, flags: Manifest) -> Itsel
         note = observed(Reason.ITSELF_ADDED, name=package.name, **need.evidence)
         return Itself([_entry(tree, package.file)], [note])
     if need and (need.stops or not is_declined):
-        stops = need.stops and not _sets_the_path(tree, declared)
+        has_other_way = not declared.installs_itself and _sets_the_path(tree, declared)
+        stops = need.stops and not has_other_way
         return Itself(notes=[needs_itself(need.evidence, stops=stops, is_declined=is_declined)])
     if declared.installs_itself and not is_declined:
         return Itself(notes=[observed(Reason.INSTALLS_ITSELF, where=declared.installs_itself)])
