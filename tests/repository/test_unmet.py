@@ -37,6 +37,7 @@ def outcome(verdict):
 
 
 STOPS, MAY_STOP = ("fails", Reason.NEEDS_ITSELF), ("risky", Reason.NEEDS_ITSELF)
+EXAMPLE = LIBRARY | {"examples/a.py": "import mine", "scripts/toy.py": MAIN}
 SCRIPT_OF_LIBRARY = LIBRARY | {"projects/adder/adder.py": "import mine" + MAIN}
 
 
@@ -48,6 +49,9 @@ SCRIPT_OF_LIBRARY = LIBRARY | {"projects/adder/adder.py": "import mine" + MAIN}
         (LIBRARY | {"mine/__init__.py": TORCH + "from ._version import v"}, STOPS),
         (SCRIPT_OF_LIBRARY | {"README.md": "pip install -e ."}, STOPS),
         (PACKAGED | {"README.md": "pip install -e .\nPut the simulator on PYTHONPATH."}, STOPS),
+        (EXAMPLE | {"README.md": "python setup.py install\npython examples/a.py"}, STOPS),
+        (EXAMPLE | {"README.md": "pip install my-lib"}, MAY_STOP),
+        (LIBRARY | {"tests/a.py": "import mine" + MAIN, "README.md": "pip install ."}, ("ok",)),
         (SCRIPT_OF_LIBRARY, MAY_STOP),
         (PACKAGED | {"tools/train.py": "def f():\n    import mine"}, MAY_STOP),
         (PACKAGED | {"tools/train_other.py": TORCH}, MAY_STOP),

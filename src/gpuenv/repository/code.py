@@ -150,7 +150,7 @@ def read_code(
         code.reached_by[script] = _imported_from([script], own_imports, modules, reach)
         code.reached |= code.reached_by[script]
     if not chosen:
-        code.first_shown = next(iter(entry_points.run_by(told.text, list(scans))), None)
+        code.first_shown = entry_points.first_shown(told.text, scans)
     has_program = any(not is_aside(file) for file in files)
     for file, found in scans.items():
         need = reach.of_file(file)

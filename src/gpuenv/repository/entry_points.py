@@ -25,6 +25,7 @@ _TRAINS = re.compile(r"(.*[_-])?(train\w*|main|__main__|run|pretrain\w*|finetune
 _APPLIES = re.compile(
     r"(.*[_-])?(infer(ence)?|predict|eval(uate)?|test|demo|generate|sample|detect)([_-].*)?", re.I
 )
+_EXAMPLES = re.compile(r"examples?|demos?|samples?|tutorials?", re.IGNORECASE)
 _IS_A_TOOL = re.compile(
     r"setup|conver|export|download|onnx|tensorrt|trt|plot|visuali|prepar|preproc|gui|tpu|(utils?|_data)$",
     re.IGNORECASE,
@@ -68,7 +69,7 @@ def likely(
     scripts, or None if it is not packaged. A packaged one is what its scripts are examples of.
     """
     scripts = [file for file in scans if not _IS_A_TOOL.search(file.stem)]
-    told = [file for file in run_by(instructions, scripts) if "tests" not in file.parts]
+    told = [file for file in _run_by(instructions, scripts) if "tests" not in file.parts]
     started = []
     for file in scripts:
         has_main = any(place.in_main for place in scans[file].texts)
@@ -104,15 +105,18 @@ def with_programs(
 ) -> list[PurePosixPath]:
     """Return the main entry points, and if those are only packages, the programs beside them.
 
-    A package cannot be run, so the user will run one of those. Examples and tests do not count.
+    A package cannot be run, so the user will run one of those. Examples count, and tests do not.
     """
+    if any(file.stem != "__init__" for file in main):
+        return list(main)
     found = list(main)
-    if all(file.stem == "__init__" for file in main):
-        for file, scan in scans.items():
-            is_outside = not any(package.parent in file.parents for package in main)
-            has_main = any(place.in_main for place in scan.texts)
-            if is_outside and has_main and not is_aside(file) and not _IS_A_TOOL.search(str(file)):
-                found.append(file)
+    for file, scan in scans.items():
+        is_inside = any(package.parent in file.parents for package in main)
+        if is_inside or file.suffix != ".py" or _IS_A_TOOL.search(str(file)):
+            continue
+        has_main = any(place.in_main for place in scan.texts)
+        if _EXAMPLES.fullmatch(file.parts[0]) or (has_main and not is_aside(file)):
+            found.append(file)
     return found
 
 
@@ -184,7 +188,13 @@ def asking_its_version(
     return ""
 
 
-def run_by(instructions: str, scripts: list[PurePosixPath]) -> list[PurePosixPath]:
+def first_shown(instructions: str, files: Iterable[PurePosixPath]) -> PurePosixPath | None:
+    """Return the first script that the instructions run, apart from tools such as setup.py."""
+    scripts = [file for file in files if not _IS_A_TOOL.search(file.stem)]
+    return next(iter(_run_by(instructions, scripts)), None)
+
+
+def _run_by(instructions: str, scripts: list[PurePosixPath]) -> list[PurePosixPath]:
     """Return the scripts that commands in the instructions run, perhaps after a `cd`."""
     found = []
     for script, module in dict.fromkeys(_COMMAND.findall(instructions.replace("\\\n", " "))):

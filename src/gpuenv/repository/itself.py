@@ -98,10 +98,8 @@ def _need(tree: Tree, declared: Declared, code: Code, *, all_run: bool) -> _Need
     if code.uninstalled:
         stopped = [file for file, found in code.uninstalled.items() if _surely_stops(found)]
         use = code.uninstalled[next(iter(stopped or code.uninstalled))].use
-        scripts = {file for file in code.programs if file.stem != "__init__"}
-        is_library = scripts.isdisjoint(code.entry_points)  # it can be used without its scripts
-        are_all_stopped = scripts.issubset(stopped) and (is_instructed or not is_library)
-        return _Need({"use": use}, bool(stopped) and (all_run or are_all_stopped))
+        decides = all_run or _has_none_left(stopped, code, is_instructed)
+        return _Need({"use": use}, bool(stopped) and decides)
     for folder in _packages_off_the_path(tree):
         inside = [file for file in code.entry_points if folder in file.parents]
         if inside or declared.package.is_declarative:
@@ -117,6 +115,20 @@ def _need(tree: Tree, declared: Declared, code: Code, *, all_run: bool) -> _Need
         if re.search(is_run, declared.instructions):
             return _Need({"command": command}, stops=False)  # its module can still be run
     return None
+
+
+def _has_none_left(stopped: list[PurePosixPath], code: Code, is_instructed: bool) -> bool:
+    """Return whether the scripts that are `stopped` leave the user no way to start.
+
+    A library can be used without its scripts, so they count only if the instructions install it.
+    Its examples count only if one is the first script that the instructions run.
+    """
+    scripts = {file for file in code.programs if file.stem != "__init__"}
+    if not scripts.isdisjoint(code.entry_points):
+        return scripts.issubset(stopped)
+    programs = {file for file in scripts if not is_aside(file)}
+    are_all_stopped = bool(programs) and programs.issubset(stopped)
+    return is_instructed and (are_all_stopped or code.first_shown in stopped)
 
 
 def _surely_stops(found: OffThePath) -> bool:
