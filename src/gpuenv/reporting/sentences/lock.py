@@ -108,7 +108,12 @@ def _relaxed(issue: Issue) -> str:
     """Return which of a repository's pins were changed or left out, and the conflict behind it."""
     done = []
     for pin, version in issue.facts["versions"].items():
-        done.append(f"{pin.spec} became {version}" if version else f"{pin.spec} was left out")
+        if not version:
+            done.append(f"{pin.spec} was left out")
+        elif pin.spec.endswith(f"={version}"):  # as when a wheel takes the place of conda's build
+            done.append(f"{pin.spec} was unpinned")
+        else:
+            done.append(f"{pin.spec} became {version}")
     return f"To resolve a conflict, {listed(done)}. {_conflict(issue)}"
 
 
