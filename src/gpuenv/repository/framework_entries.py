@@ -97,9 +97,11 @@ class FrameworkEntries:
                 yield observed(Reason.COMPANION_UNPINNED, entry=entry)
 
     def _needed_import(self, framework: Framework) -> Mention | None:
-        """Return the first use of a framework that the program cannot do without."""
-        users = (mention for mention in self._mentions if mention.top == framework.module)
-        return next((mention for mention in users if mention.is_needed), None)
+        """Return the first import of a framework that the program cannot do without."""
+        for mention in self._mentions:
+            if mention.top == framework.module and mention.name.is_import and mention.is_needed:
+                return mention
+        return None
 
     def _positions_of(self, framework: Framework) -> list[int]:
         """Return the positions of the entries that install this framework."""
