@@ -261,6 +261,10 @@ def test_without_leaves_out_a_listed_an_imported_and_a_remedys_package(ask):
             {"jupyter", "cudatoolkit", "tool"},
         ),
         ({"train.py": "from diffusers import StableDiffusionPipeline"}, {"transformers"}, set()),
+        ({"train.py": "from torch.utils.tensorboard import SummaryWriter"}, {"pillow"}, set()),
+        ({"train.py": "from transformers import Trainer"}, {"accelerate"}, set()),
+        ({"train.py": "from pytorch_lightning.loggers import WandbLogger"}, {"wandb"}, {"rich"}),
+        ({"train.py": "def log():\n import tensorflow as tf\n tf.Event()"}, set(), {"tensorflow"}),
         ({"train.py": "from diffusers import DDPMScheduler"}, {"diffusers"}, {"transformers"}),
         (
             {"other/a.py": "import b", "other/b.py": "import torch_scatter"},
