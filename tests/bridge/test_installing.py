@@ -1,6 +1,7 @@
 """The bridge and conda-forge's supplies in locks, bundles and environments."""
 
 import subprocess
+import os
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,15 @@ def test_a_library_and_a_build_come_from_conda_forge_where_it_has_them(user):
     lock = user.lock("--with", "soundfile", "--with", "dlib", "--with", "pydub")
     assert {"libsndfile", "dlib"} <= {package.name for package in lock.conda}
     assert {"dlib", "pydub"} & {package.name for package in lock.pip} == {"pydub"}
+
+
+def test_mpi4pys_wheel_gets_an_mpi_library(user):
+    user.server.add_wheel("mpi4py", "4.1.0")
+    libraries = {"mpich", "msmpi"}
+    for name in libraries:
+        user.server.add_conda(name, "1.0")
+    locked = {package.name for package in user.lock("--with", "mpi4py").conda}
+    assert locked & libraries == {"msmpi" if os.name == "nt" else "mpich"}
 
 
 def test_no_index_is_asked_for_a_bridge_that_is_in_a_failed_imports_traceback(user):

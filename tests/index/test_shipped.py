@@ -9,7 +9,7 @@ from support.answers import rows_of, solve
 from gpuenv.index import records
 from gpuenv.index.load import shipped_index
 from gpuenv.index.store import SHIPPED, read_file
-from gpuenv.index.tables import TABLES
+from gpuenv.index.tables import TABLES, key_of
 from gpuenv.index.validate import check_rows
 from gpuenv.model.machine import Gpu, Machine
 from gpuenv.rules.driver import ceiling
@@ -27,6 +27,14 @@ FILES = [
 def test_shipped_files_pass_the_checks_on_users_files(path):
     name = f"builds/{path.stem}" if path.parent.name == "builds" else path.stem
     assert check_rows(name, read_file(path)[1], path)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SHIPPED.glob("curated/*.jsonl")), ids=lambda path: path.stem
+)
+def test_no_curated_row_hides_another_of_its_file(path):
+    keys = [key_of(TABLES[path.stem], row) for row in read_file(path)[1]]
+    assert len(set(keys)) == len(keys)
 
 
 @pytest.mark.parametrize("framework", INDEX.main_frameworks)

@@ -58,7 +58,7 @@ TABLES: Mapping[str, Table] = {
     "remedies": Table(records.Quirk, attrgetter("id")),
     "signatures": Table(records.Signature, attrgetter("id")),
     "source_needs": Table(SourceNeeds, attrgetter("id")),
-    "supplies": Table(Supply, attrgetter("names")),
+    "supplies": Table(Supply, attrgetter("names", "conda")),
     "toolkits": Table(records.Toolkit, attrgetter("cuda")),
     "traits": Table(Trait, attrgetter("trait", "framework")),
     "variants": Table(Variant, attrgetter("id")),
