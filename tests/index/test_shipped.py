@@ -33,7 +33,7 @@ def test_shipped_files_pass_the_checks_on_users_files(path):
     "path", sorted(SHIPPED.glob("curated/*.jsonl")), ids=lambda path: path.stem
 )
 def test_no_curated_row_hides_another_of_its_file(path):
-    keys = [key_of(TABLES[path.stem], row) for row in read_file(path)[1]]
+    keys = [repr(key_of(TABLES[path.stem], row)) for row in read_file(path)[1]]
     assert len(set(keys)) == len(keys)
 
 
