@@ -1,7 +1,7 @@
 """The bridge and conda-forge's supplies in locks, bundles and environments."""
 
-import subprocess
 import os
+import subprocess
 from pathlib import Path
 
 import pytest

@@ -220,3 +220,10 @@ def test_the_odd_wheel_for_a_new_python_does_not_stand_for_its_release(tmp_path,
         catalog = Catalog(Workspace(settings.Settings(index_url=server.index_url)))
         [(_, required)] = catalog.api("lib", Version("1.0")).requirements()
         assert str(required) == "base==1.0"
+
+
+@pytest.mark.parametrize(("names", "has"), [("computed()", None), ("['float']", True)])
+def test_a_builtin_that_a_module_imports_may_be_for_its_own_use(names, has):
+    inner = f"from builtins import float\n__all__ = {names}"
+    api = api_of({"lib/__init__.py": "from .inner import *", "lib/inner.py": inner})
+    assert api.has("lib.float") is has

@@ -239,10 +239,22 @@ class Api:
             lists = [file.exported for file in self._read(star)]
             if lists and all(names is not None and name not in names for names in lists):
                 continue
+            if self._may_keep_builtin(star, name):
+                found.append(_UNKNOWN)
+                continue
             found += self._in_module(star, name)
             if any(binding[0] != "unknown" for _, binding in found):
                 break
         return found
+
+    def _may_keep_builtin(self, module: str, name: str) -> bool:
+        """Return whether a module imports a name from `builtins`, and may not pass it on.
+
+        One whose `__all__` is computed would otherwise seem to export `int` and `float`.
+        """
+        borrowed = [["import", f"builtins.{name}"]]
+        files = self._read(module)
+        return any(file.exported is None and file.names.get(name) == borrowed for file in files)
 
     def _followed(self, module: str, binding: Binding) -> list[Found]:
         """Return what a binding stands for, through imports and aliases.

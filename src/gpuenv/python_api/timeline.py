@@ -168,7 +168,7 @@ class Timeline:
         if found is None:
             return None
         name, beyond, last_with = found
-        every = on_the_way(self._versions)
+        sample, every = beyond, on_the_way(self._versions)
         if not self._only:
             first = every.index(last_with) + 1 if last_with != start else 0
             between = every[first : every.index(beyond) + 1]
@@ -187,9 +187,10 @@ class Timeline:
                 limit if same_series else f"{lower.major}.{lower.minor + 1}"
             )  # a gap tells nothing
         allowed = f"<{limit}" if later else f">={limit}"
-        is_certain = self.has(beyond, name) is False and not self.api(beyond).only_raises(
-            name.dotted
-        )
+        # A series' first release may only fail to show what its later ones refuse in so many words.
+        witnesses = (beyond, sample) if sample.release[:2] == beyond.release[:2] else (beyond,)
+        is_gone = any(self.has(witness, name) is False for witness in witnesses)
+        is_certain = is_gone and not self.api(beyond).only_raises(name.dotted)
         return Edge(allowed, name, is_certain, beyond)
 
     def _is_mentioned(self, version: Version, name: Name) -> bool:
