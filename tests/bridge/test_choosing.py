@@ -61,6 +61,12 @@ def test_without_the_bridge_the_same_code_fails(solved):
     assert solved(TF1, "tf==2.5", without=("gpuenv-bridge",)).status == "fails"
 
 
+@pytest.mark.parametrize(("theirs", "expected"), [("1.14.0", "tensorflow1"), ("2.3.0", "")])
+def test_code_with_compat_v1_keeps_the_mode_that_its_authors_had(solved, theirs, expected):
+    code = "import tensorflow as tf\ntf.compat.v1.placeholder(tf.float32)\n"
+    assert mode(solved(code, "tf==2.5", f"tensorflow=={theirs}")) == expected
+
+
 def test_an_old_side_script_does_not_switch_off_tensorflow_2(solved):
     code = "import tensorflow as tf\ntf.random.set_seed(1)\ntf.keras.Sequential()\n"
     assert mode(solved(code, "tf==2.5", old_script=TF1)) == ""

@@ -57,7 +57,12 @@ def runs_tensorflow1(build: Build, case: Case) -> bool:
     old, new = _by_generation(case.index, manifest.uses)
     if any(use.need <= Need.IN_PROGRAM for use in old):
         return True
-    return not new and len(old) > _TELLING_SHARE * len(manifest.uses.of("tensorflow"))
+    uses = manifest.uses.of("tensorflow")
+    # Under TensorFlow 1.14, code could have the names of compat.v1 and never turn eager mode off.
+    ran_on_1 = num(manifest.uses.ran_on.get("tensorflow", "2"))[0] < 2
+    if ran_on_1 and not new and any(".compat.v1." in use.dotted for use in uses):
+        return True
+    return not new and len(old) > _TELLING_SHARE * len(uses)
 
 
 def runs_old_keras(build: Build, case: Case) -> bool:
