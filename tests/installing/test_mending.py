@@ -65,6 +65,17 @@ def test_a_release_that_does_not_help_is_undone(user):
     assert [path.name for path in Path("env").rglob("base-*.dist-info")] == ["base-2.0.dist-info"]
 
 
+def test_a_release_that_was_tried_and_did_not_build_is_not_reported(user):
+    tree = source_tree("hub", "1.0", setup="1 / 0") | {"hub/__init__.py": "def download(): pass"}
+    user.server.add_sdist("hub", "1.0", tree, day="2018-01-01")
+    user.server.add_wheel("hub", "2.0", day="2018-02-01")
+    Path("train.py").write_text("import toyflow\nfrom hub import download", encoding="utf-8")
+    Path("requirements.txt").write_text("toyflow-gpu==2.0\nhub", encoding="utf-8")
+    result = user.run("install", "--from", ".", "--prefix", "env", *MACHINE, "--json")
+    assert user.server.asked("hub-1.0") and versions("env/conda-lock.yml")["hub"] == "2.0"
+    assert [fault["code"] for fault in findings(result, "error", "warning")] == ["import"]
+
+
 def test_a_bundle_is_tried_and_never_mended(user):
     publish(user.server)
     files = {"eager.py": "raise NotImplementedError('Eager only works on NVIDIA GPUs')"}

@@ -23,7 +23,7 @@ from gpuenv.formats.lock import Lock
 from gpuenv.index.load import Index
 from gpuenv.installing import bundle, install
 from gpuenv.installing.imports import try_uses
-from gpuenv.installing.mending import Mender, Site, State, relocked
+from gpuenv.installing.mending import Mender, Site, State, is_of_replaced, relocked
 from gpuenv.installing.plan import InstallPlan
 from gpuenv.installing.python import InstallOptions
 from gpuenv.installing.requested import requested_uses
@@ -173,7 +173,7 @@ def run(job: InstallJob, work: Workspace, on_locked: Callable[[Verdict], None]) 
             )
         if lock.about.stack.python and not job.locked_only:
             tried = _try_imports(job, lock, options, work, only_new=only_adds)
-            issues = [issue for issue in issues if not _is_of_replaced(issue, lock, tried.lock)]
+            issues = [issue for issue in issues if not is_of_replaced(issue, lock, tried.lock)]
             issues += [*tried.notes, *tried.imports.issues()]
             if tried.lock is not lock:
                 lock, only_adds = tried.lock, False
@@ -211,15 +211,6 @@ def has_request_changed(job: InstallJob, *, is_locks_machine: bool) -> bool:
         if issue.reason is Reason.PROJECT_CHANGED:
             return True
     return False
-
-
-def _is_of_replaced(issue: Issue, before: Lock, after: Lock) -> bool:
-    """Return whether an issue is the failed build of a release that mending has since replaced."""
-    if issue.reason is not Reason.BUILD_FAILED:
-        return False
-    gone = {(each.name, each.version) for each in before.pip}
-    gone -= {(each.name, each.version) for each in after.pip}
-    return any(issue.facts["requirement"] == f"{name}=={version}" for name, version in gone)
 
 
 def kept_lock(prefix: Path) -> Lock | None:

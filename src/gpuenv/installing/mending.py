@@ -55,7 +55,7 @@ class Mender:
         """Start from an environment that holds `first`'s lock."""
         self._site, self._best = site, first
         self._installed = first.lock
-        self._of_updates: list[Issue] = []
+        self._of_updates: list[tuple[Lock, Issue]] = []  # each with the lock that it came from
         self._tries = self._locks = 0
         self._hopeless: set[str] = set()  # errors
         self._relocked: dict[tuple[str, tuple[str, ...]], Lock | None] = {}
@@ -78,7 +78,11 @@ class Mender:
         except GpuenvError as error:  # such as no network, which the installation did not need
             self._site.work.progress.step(f"No other release could be tried: {error}")
         self._install(self._best.lock)
-        return replace(self._best, notes=(*self._best.notes, *self._of_updates))
+        notes = list(self._best.notes)
+        for lock, found in self._of_updates:
+            if not is_of_replaced(found, lock, self._best.lock):
+                notes.append(found)
+        return replace(self._best, notes=tuple(notes))
 
     def _next_failure(self, state: State) -> FailedImport | None:
         """Return a failure that the program may come to, and that has not been given up."""
@@ -131,8 +135,17 @@ class Mender:
     def _install(self, lock: Lock) -> None:
         """Bring the environment to a lock, unless it holds that one."""
         if lock is not self._installed:
-            self._of_updates += self._site.update(lock)
+            self._of_updates += ((lock, found) for found in self._site.update(lock))
             self._installed = lock
+
+
+def is_of_replaced(issue: Issue, before: Lock, after: Lock) -> bool:
+    """Return whether an issue is the failed build of a release that mending has since replaced."""
+    if issue.reason is not Reason.BUILD_FAILED:
+        return False
+    gone = {(each.name, each.version) for each in before.pip}
+    gone -= {(each.name, each.version) for each in after.pip}
+    return any(issue.facts["requirement"] == f"{name}=={version}" for name, version in gone)
 
 
 def _new_releases(old: Lock, new: Lock) -> list[str]:
