@@ -47,14 +47,16 @@ def on_cpu(real):
     def place(value):
         return "cpu" if isinstance(value, (str, torch.device)) and "cuda" in str(value) else value
     return lambda *a, **k: real(*map(place, a), **{name: place(k[name]) for name in k})
-torch.Tensor.cuda = torch.nn.Module.cuda = lambda self, *arguments, **options: self
+torch.Tensor.cuda = lambda self, *arguments, **options: self
+torch.nn.Module.cuda = lambda self, *arguments, **options: self
 torch.Tensor.to = on_cpu(torch.Tensor.to)
 for name in "arange as_tensor empty eye full ones rand randint randn tensor zeros".split():
     torch.jit._builtins._register_builtin(wrapper := on_cpu(getattr(torch, name)), "aten::" + name)
     setattr(torch, name, wrapper)
 for kind in ("Byte", "Double", "Float", "Int", "Long"):
     setattr(torch.cuda, kind + "Tensor", getattr(torch, kind + "Tensor"))
-torch.cuda.set_device = torch.cuda.synchronize = lambda *arguments: None
+torch.cuda.set_device = lambda *arguments: None
+torch.cuda.synchronize = lambda *arguments: None
 torch.cuda.is_available = lambda: "site-packages" not in sys._getframe(1).f_code.co_filename
 """
 
