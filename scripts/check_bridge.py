@@ -13,6 +13,7 @@ Both Pythons run on the CPU. The bridge is installed into the second. The first 
     torch11      torch 1.1
     torch1       torch 1.1 and torchvision 0.2.1
     scipy        SciPy 1.2, scikit-learn 0.19 and the same Pillow as the second
+    skimage      scikit-image 0.14
     numpy        NumPy 1.18, on Python 3.9 or older
 
 It also reports each name in the bridge's data that no case uses, or that the old release lacks.

@@ -63,7 +63,10 @@ def test_packages_from_before_python_39_get_its_removed_names(solved):
     assert [solved("", day, "jax==0.4.30", module="jax")[1] for day in days] == ["aliases", ""]
 
 
-@pytest.mark.parametrize("code", ["time.clock()", "from scipy.misc import imread"])
+@pytest.mark.parametrize(
+    "code",
+    ["time.clock()", "from scipy.misc import imread", "from skimage.measure import compare_psnr"],
+)
 def test_removed_names_alone_do_not_change_how_torch_behaves(solved, code):
     assert solved(code, "2023-12-01") == ("ok", "aliases", [])
 

@@ -25,6 +25,9 @@ RELEASED = {
     "1.1+aliases": "1b239419c9ca45b2b528dfbb0c87eca90eb3d4a9d07359677f3a00138c1dff33",
     "1.1+torch1": "808fcea226734ed04597d5a1c5695dd20fcc408e1532ebbf0b2d76d005d4d080",
     "1.1+tensorflow1": "4e9fc0c4397b2dbf4c09f7acb9bc92d4575ad74200ffb417c44d39945f8480ef",
+    "1.2+aliases": "4ef87d335b9df683d53138870780e5f0e601a48fd27e65cd7a6291feef995c59",
+    "1.2+torch1": "c31ca398eb1fea2a7ca932ee80dc68fb0f75ae2c5d86c579b8e31c82e184a1b6",
+    "1.2+tensorflow1": "2545d1ec67ea252cb91b16366337c39094f2dc4e81be12fec328f130fb77a350",
 }
 
 TOYS = {

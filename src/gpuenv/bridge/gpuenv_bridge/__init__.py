@@ -9,7 +9,7 @@ The files in data/ list every name and its successor. This package must run on P
 import os
 import sys
 
-__version__ = "1.1"
+__version__ = "1.2"
 
 
 def start(mode: str) -> None:

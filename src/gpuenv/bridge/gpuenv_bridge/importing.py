@@ -27,7 +27,7 @@ def watch(mode: str) -> None:
     """Replace `__import__` and `importlib.import_module`. A second call changes nothing."""
     global restores_behaviour
     restores_behaviour = mode != "aliases"
-    _watched.update(_FOR_ALL, ("h5py", "scipy", "sklearn", "torch", "torchvision"))
+    _watched.update(_FOR_ALL, ("h5py", "scipy", "skimage", "sklearn", "torch", "torchvision"))
     if mode == "tensorflow1":
         _watched.add("tensorflow")
     builtins.__import__ = as_import_machinery(_import)
