@@ -20,6 +20,7 @@ from gpuenv.reporting.brief import brief_notes, summary_lines, with_one_quote
 from gpuenv.reporting.exit_codes import exit_code
 from gpuenv.reporting.reports import report_of
 from gpuenv.reporting.wording import findings
+from gpuenv.rules.code_needs import LEFT_OUT, NOT_INSTALLED, UNMET_IMPORT
 from gpuenv.rules.driver import NO_CUDA
 from gpuenv.rules.verdict import Verdict
 from gpuenv.text import command_line, listed
@@ -132,9 +133,11 @@ def _headline(report: Report) -> str:
     if errors == {"driver-too-old"} and "minor-compat" in changes:
         return "its CUDA is newer than the driver, but --minor-compat usually works"
     codes = {finding.code for finding in report.findings}
-    if report.status == "risky" and "left-out" in codes:
+    if report.status == "risky" and LEFT_OUT in codes:
         return "it starts only if you supply what is left out"
-    if report.status == "unknown" and "unmet-import" in codes:
+    if report.status == "risky" and NOT_INSTALLED in codes:
+        return "it starts only if Python finds the repository's own package"
+    if report.status == "unknown" and UNMET_IMPORT in codes:
         return "it starts only if you supply what the program imports"
     if errors == {"repository"}:
         return "it does not start unless the repository is installed too"

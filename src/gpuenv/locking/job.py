@@ -96,7 +96,9 @@ def _lock(
     The lock is None if the verdict is `fails`. `notes` are added to the verdict of the locking.
     """
     if not best.recipe or best.status == "fails":
-        return answers.with_ways_out(asked, best), None
+        refusal = answers.with_ways_out(asked, best)
+        issues = [found for found in refusal.issues if found.reason is not Reason.SOLVED_OFFLINE]
+        return replace(refusal, issues=tuple(issues)), None
     flags = asked.flags
     era = (
         _era_of_proof(best.recipe, asked.index) if flags.as_of == PROOF else best.case.manifest.era

@@ -7,9 +7,10 @@ from gpuenv.model.issue import ERROR, WARNING, Issue, Reason, errors_in, issue
 from gpuenv.model.use import Use
 from gpuenv.rules.verdict import DOUBTS
 
-# The codes of what is foreseen here. Trying the imports in the environment settles both.
+# The codes of what is foreseen here. Trying the imports in the environment settles the first two.
 UNMET_IMPORT = "unmet-import"
 LEFT_OUT = "left-out"
+NOT_INSTALLED = "not-installed"  # no trial settles this, since none runs the repository's code
 
 _WHATEVER_THE_STACK = (Reason.PYTHON_2, Reason.NEEDS_ITSELF, Reason.MODULE_UNKNOWN)
 
@@ -21,7 +22,7 @@ def needs_itself(evidence: Mapping[str, Any], *, stops: bool, is_declined: bool)
     They may have put it on Python's path themselves.
     """
     if is_declined:
-        return issue(LEFT_OUT, WARNING, Reason.ITSELF_DECLINED, **evidence)
+        return issue(NOT_INSTALLED, WARNING, Reason.ITSELF_DECLINED, **evidence)
     return issue("repository", ERROR if stops else WARNING, Reason.NEEDS_ITSELF, **evidence)
 
 
