@@ -193,4 +193,5 @@ def test_run_refuses_a_script_that_needs_its_repository_unless_the_command_finds
     assert refused.returncode == 1 and not Path("clone/env").exists()
     assert " --with . " in way_out and way_out.endswith(" -- python tools/train.py")
     assert run("-m", "tools.train").returncode == 0
-    assert status_of(user.succeeds(*INSTALL, "--without", ".", "--json")) == "risky"
+    declined = user.succeeds(*INSTALL, "--entry", "tools/train.py", "--without", ".", "--json")
+    assert status_of(declined) == "risky"
