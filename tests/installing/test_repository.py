@@ -94,6 +94,17 @@ def test_a_release_that_conda_brings_too_is_installed_from_the_locked_wheel(user
     assert "conda's" not in Path("env", info, "METADATA").read_text()
 
 
+def test_a_wheel_replaces_a_conda_package_that_distutils_installed(user):
+    info = f"{SITE}/helper-0.1-py3.egg-info"
+    files = {info: "Metadata-Version: 1.1\nName: helper\nVersion: 0.1\n", f"{SITE}/stale.py": ""}
+    user.server.add_conda("helper", "0.1", files=files)
+    user.server.add_conda("toylib", "1.1", depends=["helper"])
+    clone(["helper==1.0"], "import helper\n")
+    for _ in range(2):
+        assert faults_in(user.succeeds(*INSTALL, "--as-of", "now", "--json")) == []
+    assert not any(Path("env", name).exists() for name in files)
+
+
 def test_a_pin_that_is_at_odds_with_another_moves_the_least(user):
     for number in (1, 2, 3):
         user.server.add_wheel("base", f"{number}.0", day=f"{2017 + number}-01-01")

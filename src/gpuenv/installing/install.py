@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from gpuenv.environment import holdings, ownership, prefix, replacing, trees
 from gpuenv.environment.activation import CONDA_HOOKS
 from gpuenv.environment.fixes import Fixes
@@ -15,7 +17,7 @@ from gpuenv.environment.stamp import STAMP, UNFINISHED, stamp_of
 from gpuenv.errors import InputError, OutsideError
 from gpuenv.files import write_atomic
 from gpuenv.formats import lock_files
-from gpuenv.formats.lock import Lock
+from gpuenv.formats.lock import Lock, Package
 from gpuenv.installing import additions, bundle, history, store, unpacked
 from gpuenv.installing.contents import incoming_paths
 from gpuenv.installing.difference import (
@@ -307,11 +309,30 @@ def _install_rest(
     activation = scratch / prefix.ACTIVATE
     prefix.write_activation(target, lock.about.variables, activation)
     with prefix.hidden_from_conda(target):
+        _remove_distutils_namesakes(target, difference.pip)
         python.install_locked(difference.pip)
         displaced = {f"{_CLOBBERS}/{name}" for name in trees.files_under(target / _CLOBBERS)}
         unpacked.copy_linked_files(target, sorted(linked | displaced), scratch)
         python.install_unlocked(difference.unlocked)
         _run_steps(difference.steps, activation, work)
+
+
+def _remove_distutils_namesakes(target: Path, coming: Iterable[Package]) -> None:
+    """Delete the modules of conda's packages that these replace, if distutils installed them.
+
+    Such a package has a single .egg-info file, which lists nothing, so uv refuses to uninstall it.
+    """
+    names = {canonicalize_name(package.name) for package in coming}
+    for site in prefix.sites_in(target):
+        for info in site.glob("*.egg-info"):
+            if not info.is_file() or holdings.release_of(info.name).name not in names:
+                continue
+            for files in ownership.files_by_record(target).values():
+                paths = [target / name for name in files]
+                if info in paths:
+                    for path in paths:
+                        if site in path.parents:
+                            path.unlink()
 
 
 def _stamp(lock: Lock, options: InstallOptions) -> str:
