@@ -110,7 +110,8 @@ def locked_hashes():
 def test_our_package_is_locked_or_left_out(user, private, files):
     source = write_project(files, user, private)
     result = lock(user, source, "--no-vendor-indexes")
-    assert (result.code, "acme" in result.err) == (0, True), result.err
+    code = 4 if "train.ipynb" in files else 0  # the notebook imports what is left out
+    assert (result.code, "acme" in result.err) == (code, True), result.err
     assert "acme" not in locked_hashes() and not private.requests
     result = lock(user, source)
     assert result.code == 0, result.err
