@@ -206,3 +206,13 @@ def test_run_refuses_a_script_that_needs_its_repository_unless_the_command_finds
     assert run("-m", "tools.train").returncode == 0
     declined = user.succeeds(*INSTALL, "--entry", "tools/train.py", "--without", ".", "--json")
     assert status_of(declined) == "risky"
+
+
+def test_a_repository_that_does_not_build_fails_only_if_its_program_needs_that(user):
+    clone([], "")
+    files = source_tree("mine", "1.0", setup="1 / 0")
+    for name, text in (files | {"own/__init__.py": "", "tools/train.py": "import own"}).items():
+        Path("clone", name).parent.mkdir(exist_ok=True)
+        Path("clone", name).write_text(text, encoding="utf-8")
+    for script, status in (("train.py", "risky"), ("tools/train.py", "fails")):
+        assert status_of(user.run(*INSTALL, "--with", ".", "--entry", script, "--json")) == status

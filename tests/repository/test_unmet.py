@@ -37,6 +37,7 @@ def outcome(verdict):
 
 
 STOPS, MAY_STOP = ("fails", Reason.NEEDS_ITSELF), ("risky", Reason.NEEDS_ITSELF)
+ASKS_VERSION = LIBRARY | {"mine/__init__.py": TORCH + "from ._version import v"}
 EXAMPLE = LIBRARY | {"examples/a.py": "import mine", "scripts/toy.py": MAIN}
 SCRIPT_OF_LIBRARY = LIBRARY | {"projects/adder/adder.py": "import mine" + MAIN}
 
@@ -46,12 +47,14 @@ SCRIPT_OF_LIBRARY = LIBRARY | {"projects/adder/adder.py": "import mine" + MAIN}
     [
         (PACKAGED, STOPS),
         (PACKAGED | {"tools/train.py": "def f():\n    import mine\nimport mine"}, STOPS),
-        (LIBRARY | {"mine/__init__.py": TORCH + "from ._version import v"}, STOPS),
+        (ASKS_VERSION, STOPS),
         (SCRIPT_OF_LIBRARY | {"README.md": "pip install -e ."}, STOPS),
         (PACKAGED | {"README.md": "pip install -e .\nPut the simulator on PYTHONPATH."}, STOPS),
         (EXAMPLE | {"README.md": "python setup.py install\npython examples/a.py"}, STOPS),
         (EXAMPLE | {"README.md": "pip install my-lib"}, MAY_STOP),
         (LIBRARY | {"tests/a.py": "import mine" + MAIN, "README.md": "pip install ."}, ("ok",)),
+        (PACKAGED | {"tools/train.py": "import mine\nrootpath = 'data'"}, STOPS),
+        (ASKS_VERSION | {"run.sh": "export PYTHONPATH=$PWD"}, STOPS),
         (SCRIPT_OF_LIBRARY, MAY_STOP),
         (PACKAGED | {"tools/train.py": "def f():\n    import mine"}, MAY_STOP),
         (PACKAGED | {"tools/train_other.py": TORCH}, MAY_STOP),
@@ -98,6 +101,11 @@ def test_installing_it_is_not_offered_where_that_is_not_enough(solve):
 @pytest.mark.parametrize("name", [".", "My_Lib"])
 def test_a_user_may_decline_to_install_it(solve, name):
     assert outcome(solve(PACKAGED, without=[name])) == ("risky", Reason.ITSELF_DECLINED)
+
+
+def test_a_listed_release_of_it_does_not_count_once_it_is_left_out(solve):
+    verdict = solve(PACKAGED | {"requirements.txt": "my-lib\ntorch==2.5.1"}, without=["my-lib"])
+    assert outcome(verdict) == ("risky", Reason.ITSELF_DECLINED)
 
 
 def test_it_cannot_be_both_asked_for_and_declined():

@@ -20,7 +20,7 @@ from gpuenv.installing import install
 from gpuenv.installing import job as installing
 from gpuenv.projects.project import Project
 from gpuenv.reporting.wording import sentence
-from gpuenv.rules.code_needs import is_refused_for_itself
+from gpuenv.rules.code_needs import is_refused_for_path
 from gpuenv.rules.verdict import Verdict
 from gpuenv.solver.ways_out import as_command
 
@@ -74,7 +74,7 @@ def prepare(flags: RunFlags) -> None:
         return
     job = request.install_job(flags.prefix, **flags.options)
     project = job.asked.project
-    if project and is_refused_for_itself(project.notes) and _puts_on_path(flags, project.folder):
+    if project and is_refused_for_path(project.notes) and _puts_on_path(flags, project.folder):
         request = request.naming(request.named._replace(without=(*request.named.without, ".")))
         job = request.install_job(flags.prefix, **flags.options)
     if not request.lock or installing.has_request_changed(

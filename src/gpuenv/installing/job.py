@@ -34,6 +34,7 @@ from gpuenv.machine.host import host_arch, host_glibc, host_os
 from gpuenv.model.issue import Issue, Reason
 from gpuenv.model.machine import Machine
 from gpuenv.rules import locks
+from gpuenv.rules.code_needs import check_unbuilt
 from gpuenv.rules.observations import observed
 from gpuenv.rules.presence import for_computing_frameworks
 from gpuenv.rules.verdict import Verdict
@@ -179,6 +180,7 @@ def run(job: InstallJob, work: Workspace, on_locked: Callable[[Verdict], None]) 
                 lock, only_adds = tried.lock, False
                 if not job.from_flags:
                     lock_files.write(job.lock_path or _lock_here(), lock)
+        issues = list(check_unbuilt(issues, _essential_builds(job, lock, home)))
         if job.saved:
             _save(lock, job.saved, options)
         if only_adds or not lock.about.stack.python:  # Julia's packages are not examined
@@ -211,6 +213,16 @@ def has_request_changed(job: InstallJob, *, is_locks_machine: bool) -> bool:
         if issue.reason is Reason.PROJECT_CHANGED:
             return True
     return False
+
+
+def _essential_builds(job: InstallJob, lock: Lock, home: Path) -> list[str]:
+    """Return the lock's requirement for the repository itself, if its program needs that."""
+    project = job.asked.project
+    if not (project and project.needs_itself):
+        return []
+    local = (entry for entry in lock.about.unlocked if entry.local)
+    top = project.folder.resolve()
+    return [entry.requirement for entry in local if entry.path(home).resolve() == top]
 
 
 def kept_lock(prefix: Path) -> Lock | None:

@@ -49,6 +49,7 @@ class Project:
     every_use: Uses = NO_USES  # for the rules, with those that it may do without
     # The packages without which none of its main scripts starts, each with an import of it.
     needed: Mapping[str, Use] = field(default_factory=dict, hash=False)
+    needs_itself: bool = False  # its program starts only if its own package gets built
     python_2: tuple[tuple[Need, str], ...] = ()  # the places that only Python 2 can run
     no_deps: frozenset[str] = frozenset()  # the packages to install without their dependencies
     tested: tuple[Entry, ...] = ()  # the releases that its authors ran, where no file pins them

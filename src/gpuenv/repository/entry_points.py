@@ -19,7 +19,8 @@ _COMMAND = re.compile(
 _ASKS_VERSION = re.compile(r"__version__\b[^=]*= *[\w.]*(?:version|get_distribution)\( *[\"'_]")
 # By itself, or through the libraries for that: rootutils, pyrootutils, rootpath and autoroot.
 _CHANGES_THE_PATH = re.compile(
-    r"\bsys\.path\b|^from sys import .*\bpath\b|addsitedir|rootutils|\brootpath\b|\bautoroot"
+    r"\bsys\.path\b|^from sys import .*\bpath\b|\baddsitedir\(|rootutils\.|\brootpath\.append\("
+    r"|^(?:import|from) (?:(?:py)?rootutils|autoroot)"
 )
 _TRAINS = re.compile(r"(.*[_-])?(train\w*|main|__main__|run|pretrain\w*|finetune)([_-].*)?", re.I)
 _APPLIES = re.compile(

@@ -22,7 +22,7 @@ from gpuenv.repository.declared import Declared
 from gpuenv.repository.dependency_files import PACKAGES
 from gpuenv.repository.entry_points import OffThePath
 from gpuenv.repository.tree import Tree, is_aside
-from gpuenv.rules.code_needs import needs_itself
+from gpuenv.rules.code_needs import can_path_meet, needs_itself
 from gpuenv.rules.observations import observed
 
 _FOLDERS_OF_PACKAGES = ("src", "python", "lib")
@@ -34,6 +34,7 @@ class Itself(NamedTuple):
 
     entries: Sequence[Entry] = ()
     notes: Sequence[Issue] = ()
+    is_essential: bool = False  # it is to be installed, and the program cannot start otherwise
 
 
 class _Need(NamedTuple):
@@ -46,25 +47,25 @@ class _Need(NamedTuple):
 def decide(tree: Tree, declared: Declared, code: Code, flags: Manifest) -> Itself:
     """Return whether to install the repository, to say that it is needed, or only to offer it."""
     top, package = tree.folder.resolve(), declared.package
+    need = _need(tree, declared, code, all_run=bool(flags.entry_points))
+    stops = bool(need and need.stops and not _has_other_way(need, tree, declared))
     if any(entry.path and entry.path.resolve() == top for entry in declared.entries):
-        return Itself()
+        return Itself(is_essential=stops)
     if flags.with_repository:
         if not any((top / name).is_file() for name in ("setup.py", "pyproject.toml")):
             raise InputError(f"--with . needs a setup.py or a pyproject.toml in {tree.folder}")
-        return Itself([_entry(tree, "--with")])
+        return Itself([_entry(tree, "--with")], is_essential=stops)
     if not (package.file or declared.installs_itself):
         return Itself()
-    listed = (entry.name for entry in declared.entries if entry.kind in PACKAGES)
-    if package.name and package.name in (*listed, *(each.name for each in flags.packages)):
+    listed = {entry.name for entry in declared.entries if entry.kind in PACKAGES}
+    listed |= {each.name for each in flags.packages}
+    if package.name and package.name in listed.difference(flags.without):
         return Itself()  # a release of it comes from an index
     is_declined = "." in flags.without or package.name in flags.without
-    need = _need(tree, declared, code, all_run=bool(flags.entry_points))
     if need and package.is_declarative and not is_declined:
         note = observed(Reason.ITSELF_ADDED, name=package.name, **need.evidence)
-        return Itself([_entry(tree, package.file)], [note])
+        return Itself([_entry(tree, package.file)], [note], is_essential=stops)
     if need and (need.stops or not is_declined):
-        has_other_way = not declared.installs_itself and _sets_the_path(tree, declared)
-        stops = need.stops and not has_other_way
         return Itself(notes=[needs_itself(need.evidence, stops=stops, is_declined=is_declined)])
     if declared.installs_itself and not is_declined:
         return Itself(notes=[observed(Reason.INSTALLS_ITSELF, where=declared.installs_itself)])
@@ -136,8 +137,10 @@ def _surely_stops(found: OffThePath) -> bool:
     return found.use.need is Need.AT_START and str(found.root) in (".", *_FOLDERS_OF_PACKAGES)
 
 
-def _sets_the_path(tree: Tree, declared: Declared) -> bool:
-    """Return whether the instructions or a shell script set PYTHONPATH, as authors often do."""
+def _has_other_way(need: _Need, tree: Tree, declared: Declared) -> bool:
+    """Return whether the authors meet a need by setting PYTHONPATH, and not by installing."""
+    if declared.installs_itself or not can_path_meet(need.evidence):
+        return False
     if "PYTHONPATH" in declared.instructions:
         return True
     scripts = [script for script in tree.ending(".sh") if not is_aside(script)]

@@ -175,6 +175,7 @@ class _Repository:
             uses=tuple(self._uses_to_try(computing)),
             every_use=every_use,
             needed=needed,
+            needs_itself=own.is_essential,
             python_2=tuple(self.code.python_2),
             no_deps=frozenset(no_deps),
             tested=tuple(self.tested),

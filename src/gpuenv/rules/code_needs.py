@@ -26,6 +26,27 @@ def needs_itself(evidence: Mapping[str, Any], *, stops: bool, is_declined: bool)
     return issue("repository", ERROR if stops else WARNING, Reason.NEEDS_ITSELF, **evidence)
 
 
+def can_path_meet(evidence: Mapping[str, Any]) -> bool:
+    """Return whether PYTHONPATH can meet a repository's need to be installed.
+
+    It cannot if the package asks for its version, which only an installation records.
+    """
+    return "asker" not in evidence
+
+
+def is_refused_for_path(issues: Iterable[Issue]) -> bool:
+    """Return whether a repository fails only in that Python will not find its own package."""
+    errors = (error for error in errors_in(issues) if error.reason is Reason.NEEDS_ITSELF)
+    return any(can_path_meet(error.facts) for error in errors)
+
+
+def check_unbuilt(issues: Iterable[Issue], essential: Collection[str]) -> Iterator[Issue]:
+    """Yield the issues, with a failed build as an error if its requirement is `essential`."""
+    for found in issues:
+        stops = found.reason is Reason.BUILD_FAILED and found.facts["requirement"] in essential
+        yield found._replace(severity=ERROR) if stops else found
+
+
 def is_refused_for_itself(issues: Iterable[Issue]) -> bool:
     """Return whether a repository fails because its own package is not to be installed."""
     return any(error.reason is Reason.NEEDS_ITSELF for error in errors_in(issues))

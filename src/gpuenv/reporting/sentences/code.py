@@ -3,6 +3,7 @@
 from gpuenv.model.issue import ERROR, NOTE, Issue, Reason
 from gpuenv.reporting.names import fact_in_words
 from gpuenv.reporting.wording import Sentences
+from gpuenv.rules.code_needs import can_path_meet
 from gpuenv.text import listed_briefly
 
 _MOST_NAMES = 8
@@ -97,14 +98,14 @@ def _needs_itself(issue: Issue) -> str:
     why = f"{_why_itself(issue)} only once the repository is installed."
     if issue.severity != ERROR:
         return f"{why} To allow its setup code to run, add `--with .`"
-    if "asker" in issue.facts:
+    if not can_path_meet(issue.facts):
         return f"{why} Add `--with .`, or `--without .` if you will install it yourself."
     return f"{why} Add `--with .`, or `--without .` if you will set PYTHONPATH."
 
 
 def _itself_declined(issue: Issue) -> str:
     """Return what is left to a user who does not want the repository installed."""
-    otherwise = "" if "asker" in issue.facts else ", or is on Python's path"
+    otherwise = ", or is on Python's path" if can_path_meet(issue.facts) else ""
     return f"{_why_itself(issue)} only once the repository is installed{otherwise}."
 
 
